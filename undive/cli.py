@@ -1,0 +1,145 @@
+"""The `undive` command. Each subcommand imports what it needs, so that help is instant."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import __version__
+from .errors import describe, log
+from .options import FileOptions, Look, Options
+
+EXTRAS = {"gradio": "app", "distributed": "cluster"}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"undive: {message} (see {self.prog} --help)\n")
+
+
+def enhance(inputs: list[str], output: str | None, cluster: str | None, **options: Any) -> None:
+    Options(**options)  # before the slow imports
+    from .batch import enhance_file, enhance_folder
+
+    if len(inputs) == 1 and not Path(inputs[0]).is_dir() and not cluster:
+        written = str(enhance_file(inputs[0], output, **options))
+    else:
+        with ExitStack() as stack:
+            executor = None
+            if cluster:
+                from distributed import Client
+
+                executor = stack.enter_context(Client(cluster)).get_executor(pure=False)
+            outputs = enhance_folder(inputs, output, executor=executor, **options)
+        written = f"{len(outputs)} files in {os.path.commonpath([path.parent for path in outputs])}"
+    if not options.get("quiet"):
+        print(written)
+
+
+def score(source: str, reference: str | None, as_json: bool) -> None:
+    from .scores import average, score_files
+
+    files = score_files(source, reference)
+    mean, folder = average(list(files.values())), Path(source).is_dir()
+    if as_json:
+        print(json.dumps(mean | ({"files": files} if folder else {}), indent=2))
+        return
+    print(*(f"{name:>8}" for name in mean))
+    for label, row in (files | ({"(mean)": mean} if folder else {})).items():
+        print(*(f"{row[name]:8.3f}" if name in row else " " * 8 for name in mean), "", label)
+
+
+def lut(source: str, output: str | None, **options: Any) -> None:
+    from .lut import write_lut
+
+    path, psnr = write_lut(source, output, **options)
+    if not options.get("quiet"):
+        print(f"{path}: {psnr:.1f} dB from the full result (an RMS error of {255 * 10 ** (-psnr / 20):.1f} levels)")
+
+
+def app(port: int | None, **options: Any) -> None:
+    from .app import serve
+
+    serve(server_name="127.0.0.1", server_port=port, **options)
+
+
+def sample(output: str | None, overwrite: bool) -> None:
+    from .sample import write_sample
+
+    print(f"{write_sample(output, overwrite=overwrite)} (simulated)")
+
+
+def parser() -> Parser:
+    root = Parser(prog="undive", description="Restore the colour of underwater video and photos.")
+    root.add_argument("--version", action="version", version=f"undive {__version__}")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Any, text: str, output: str = "", options: tuple[Any, ...] = ()) -> Any:
+        added = commands.add_parser(run.__name__, help=text, description=text)
+        added.set_defaults(run=run)
+        if output:
+            added.add_argument("-o", "--output", help=output)
+        for option in options:
+            added.add_argument(f"--{option.name}", default=argparse.SUPPRESS, **option.metadata["argument"])
+        return added.add_argument
+
+    add = command(
+        enhance, "restore videos, photos or folders", "a file or folder; default NAME_enhanced", fields(Options)
+    )
+    add("inputs", nargs="+", metavar="INPUT")
+    add("--cluster", metavar="ADDRESS", help="hand the files to this Dask scheduler")
+    add = command(score, "print the quality metrics of a photo, clip or folder")
+    add("source", metavar="INPUT")
+    add("--reference", metavar="REF", help="what it should look like, for PSNR and SSIM")
+    add("--json", action="store_true", dest="as_json", help="print JSON")
+    add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", fields(FileOptions))
+    add("source", metavar="INPUT")
+    add = command(app, "compare before and after in the browser", options=fields(Look)[-2:])
+    add("--port", type=int, help="on this machine only; default 7860 or the next free one")
+    add = command(sample, "write a short simulated dive, for a first try", "default sample.mp4")
+    add("--overwrite", action="store_true", help="replace an existing output")
+    return root
+
+
+def stop(number: int, _: Any) -> NoReturn:
+    """Unwind, so that temporary files and child processes go. A second signal must not cut that short."""
+    for each in STOPS:
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt(number)
+
+
+STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def main(arguments: list[str] | None = None) -> int:
+    chosen = vars(parser().parse_args(arguments))
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("undive: %(message)s"))
+    log.addHandler(handler)
+    before = {number: signal.getsignal(number) for number in STOPS}
+    for number in STOPS:
+        if before[number] != signal.SIG_IGN or number == signal.SIGINT:  # nohup stays in force
+            signal.signal(number, stop)
+    try:
+        chosen.pop("run")(**chosen)
+    except KeyboardInterrupt as interrupt:
+        log.error("stopped")
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        log.error("this needs undive's %s extra (pip install %s)", EXTRAS[error.name], error.name)
+        return 1
+    except (OSError, ValueError, MemoryError) as error:
+        log.error("%s", describe(error))
+        return 1
+    finally:
+        log.removeHandler(handler)
+        for number, previous in before.items():
+            signal.signal(number, previous)
+    return 0

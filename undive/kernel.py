@@ -1,0 +1,317 @@
+"""The CPU renderer: `correction.render` and the colour conversion around it, in one pass over the pixels.
+
+It works a row at a time in float32 scratch rows of shape (3, width + BLOCK). Every innermost loop runs along pixels
+with scalar coefficients, so that LLVM turns it into SIMD. All jitted code is in this file, since numba's cache notices
+changes only to the file that a function is in.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy import float32, ndarray, uint64
+
+from .correction import EPSILON
+from .planes import CURVE_POINTS, CURVE_REACH
+
+BLOCK = 128  # pixels that share one search for the guide bins in use
+ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
+CURVE_SCALE = float32((CURVE_POINTS - 1) / CURVE_REACH**0.25)
+Arrays = tuple[ndarray, ...]
+Layout = tuple[int, int, int, int, bool, bool]  # width, height, chroma across, chroma down, interlaced, packed
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = njit(nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        pass
+    return compiled
+
+
+@jit
+def unit(x: float32) -> float32:
+    return min(max(x, ZERO), ONE)
+
+
+@jit
+def product(m: ndarray, c: int, r: float32, g: float32, b: float32) -> float32:
+    return m[c, 0] * r + m[c, 1] * g + m[c, 2] * b
+
+
+@jit
+def between(index: int, count: int, cells: int) -> tuple[int, int, float32]:
+    """The two cells on either side of pixel `index` of `count`, and how far it is from the first."""
+    place = max((index + 0.5) * cells / count - 0.5, 0.0)
+    return int(place), min(int(place) + 1, cells - 1), float32(place - int(place))
+
+
+@jit
+def affine(m: ndarray, rows: ndarray) -> None:
+    r, g, b = rows[0], rows[1], rows[2]
+    for x in range(len(r)):
+        u, v, w = r[x], g[x], b[x]
+        r[x], g[x], b[x] = (
+            product(m, 0, u, v, w) + m[0, 3],
+            product(m, 1, u, v, w) + m[1, 3],
+            product(m, 2, u, v, w) + m[2, 3],
+        )
+
+
+@jit
+def curve(curves: ndarray, k: int, x: float32) -> float32:
+    place = min(np.sqrt(np.sqrt(max(x, ZERO))) * CURVE_SCALE, float32(CURVE_POINTS - 2))
+    below = uint64(place)
+    return curves[k, below] + (place - float32(below)) * (curves[k, below + uint64(1)] - curves[k, below])
+
+
+@jit
+def luminance(r: float32, g: float32, b: float32) -> float32:
+    return float32(0.2627) * r + float32(0.6780) * g + float32(0.0593) * b
+
+
+@jit
+def hdr_to_sdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray) -> None:
+    """Reference white becomes 1. What lies above it, or outside BT.709, is remembered in `light`."""
+    for c in range(3):
+        for x in range(signal.shape[1]):
+            light[c, x] = curve(curves, 0, unit(signal[c, x]))
+    for x in range(signal.shape[1]):
+        r, g, b = light[0, x], light[1, x], light[2, x]
+        gain = curve(curves, 1, luminance(r, g, b))
+        light[0, x], light[1, x], light[2, x] = r * gain, g * gain, b * gain
+    for c in range(3):
+        for x in range(signal.shape[1]):
+            sdr[c, x] = curve(curves, 2, unit(product(gamut, c, light[0, x], light[1, x], light[2, x])))
+
+
+@jit
+def sdr_to_hdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray, out: ndarray) -> None:
+    """Add to `light` the change from `sdr` to `out`, and leave its signal in `out`."""
+    for c in range(3):
+        for x in range(out.shape[1]):
+            out[c, x] = curve(curves, 3, out[c, x]) - curve(curves, 3, sdr[c, x])
+    for c in range(3):
+        for x in range(out.shape[1]):
+            light[c, x] = max(light[c, x] + product(gamut, c, out[0, x], out[1, x], out[2, x]), ZERO)
+    for x in range(out.shape[1]):
+        sdr[0, x] = curve(curves, 4, luminance(light[0, x], light[1, x], light[2, x]))
+    for c in range(3):
+        for x in range(out.shape[1]):
+            out[c, x] = curve(curves, 5, light[c, x] * sdr[0, x]) + signal[c, x] - unit(signal[c, x])
+
+
+@jit
+def direct_signal(rgb: ndarray, matrix: ndarray, above: ndarray, below: ndarray, fy: float32, direct: ndarray) -> None:
+    """Equation 3, with the backscatter taken between two of its rows."""
+    for c in range(3):
+        for x in range(rgb.shape[1]):
+            mixed = product(matrix, c, unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x]))
+            direct[c, x] = max(mixed - above[c, x] - fy * (below[c, x] - above[c, x]), ZERO)
+
+
+@jit
+def guide_bins(direct: ndarray, w: ndarray, z: ndarray) -> None:
+    """Each pixel's place among the grid's bins, from 0 to 7."""
+    for x in range(len(z)):
+        r, g, b, logit = direct[0, x], direct[1, x], direct[2, x], w[80]
+        for i in range(0, 80, 5):
+            logit += w[i + 4] * max(w[i] * r + w[i + 1] * g + w[i + 2] * b + w[i + 3], ZERO)
+        # The sigmoid is a tanh, and that a Pade approximant. Beyond this range the bin is clamped anyway.
+        t = min(max(HALF * logit, float32(-1.5)), float32(1.5))
+        s = t * t
+        tanh = t * (float32(945) + s * (float32(105) + s)) / (float32(945) + s * (float32(420) + float32(15) * s))
+        z[x] = min(max(float32(3.5) + float32(4) * tanh, ZERO), float32(7))
+
+
+@jit
+def coefficients(cells: ndarray, at: uint64, c: int, r: float32, g: float32, b: float32) -> float32:
+    """Channel c of the affine map whose 12 coefficients start at `at`."""
+    row = at + uint64(3 * c)
+    return cells[row] * r + cells[row + uint64(1)] * g + cells[row + uint64(2)] * b + cells[at + uint64(9 + c)]
+
+
+@jit
+def illuminate(cells: ndarray, blocks: ndarray, fx: ndarray, z: ndarray, direct: ndarray, lit: ndarray) -> None:
+    """Slice one row of the grid, flattened from `grid_row`, with tent weights over the bins in use.
+
+    A block that overruns its cell writes pixels that the next block then writes again. Unsigned indices spare numba's
+    test for negative ones, which would keep these loops scalar.
+    """
+    sums = np.empty(3 * BLOCK, np.float32)
+    for block in range(len(blocks)):
+        start, low, high = uint64(blocks[block, 0]), np.int32(7), np.int32(0)
+        for i in range(BLOCK):
+            below = np.int32(z[start + uint64(i)])
+            low, high = min(low, below), max(high, below)
+            sums[i] = sums[BLOCK + i] = sums[2 * BLOCK + i] = ZERO
+        for level in range(max(low, 0), min(high + 2, 8)):
+            value = uint64(192 * blocks[block, 1] + 12 * level)
+            slope = value + uint64(96)
+            for i in range(BLOCK):
+                x = start + uint64(i)
+                r, g, b, f = direct[0, x], direct[1, x], direct[2, x], fx[x]
+                weight = max(ONE - abs(z[x] - float32(level)), ZERO)
+                red = coefficients(cells, value, 0, r, g, b) + f * coefficients(cells, slope, 0, r, g, b)
+                green = coefficients(cells, value, 1, r, g, b) + f * coefficients(cells, slope, 1, r, g, b)
+                blue = coefficients(cells, value, 2, r, g, b) + f * coefficients(cells, slope, 2, r, g, b)
+                sums[i] += weight * red
+                sums[BLOCK + i] += weight * green
+                sums[2 * BLOCK + i] += weight * blue
+        for c in range(3):
+            for i in range(BLOCK):
+                lit[c, start + uint64(i)] = sums[c * BLOCK + i]
+
+
+@jit
+def divide(rgb: ndarray, direct: ndarray, settings: ndarray, lit: ndarray) -> None:
+    """Equation 4, blended with the input, into `lit`."""
+    floor, cap, brightness, strength = settings[0], settings[1], settings[2], settings[3]
+    for c in range(3):
+        for x in range(rgb.shape[1]):
+            illumination = max(min(max(lit[c, x], floor), cap), direct[c, x]) + float32(EPSILON)
+            lit[c, x] = rgb[c, x] + strength * (brightness * direct[c, x] / illumination - rgb[c, x])
+
+
+@jit
+def grid_row(above: ndarray, below: ndarray, fy: float32, cells: ndarray) -> None:
+    """Interpolate two rows of the grid, (x, 96) each, into values and slopes toward the next cell: (x, 2, 96)."""
+    for x in range(len(cells)):
+        for i in range(96):
+            cells[x, 0, i] = above[x, i] + fy * (below[x, i] - above[x, i])
+    for x in range(len(cells) - 1):
+        for i in range(96):
+            cells[x, 1, i] = cells[x + 1, 0, i] - cells[x, 0, i]
+
+
+@jit
+def load(planes: Arrays, layout: Layout, y: int, chroma_y: int, rows: ndarray) -> None:
+    width, _, across, _, _, packed = layout
+    first, second, third = planes[0][y], planes[1][chroma_y], planes[2][chroma_y]
+    if packed:
+        for x in range(width):
+            rows[0, x], rows[1, x], rows[2, x] = first[3 * x], first[3 * x + 1], first[3 * x + 2]
+        return
+    for x in range(width):
+        rows[0, x] = first[x]
+    if across == 1:
+        for x in range(width):
+            rows[1, x], rows[2, x] = second[x], third[x]
+    elif across == 2:
+        for x in range((width + 1) // 2):
+            rows[1, 2 * x] = rows[1, 2 * x + 1] = second[x]
+        for x in range((width + 1) // 2):
+            rows[2, 2 * x] = rows[2, 2 * x + 1] = third[x]
+    else:
+        for x in range(width):
+            rows[1, x], rows[2, x] = second[x // across], third[x // across]
+
+
+@jit
+def store(rows: ndarray, layout: Layout, y: int, peak: float32, planes: Arrays) -> None:
+    """Write a row's first plane, or all of a packed row."""
+    width, packed, first, rounding = layout[0], layout[5], planes[0][y], HALF if peak > 1 else ZERO
+    if packed:
+        for x in range(width):
+            for c in range(3):
+                first[3 * x + c] = min(max(rows[c, x] + rounding, ZERO), peak)
+    else:
+        put(rows[0], ONE, peak, first[:width])
+
+
+@jit
+def put(values: ndarray, scale: float32, peak: float32, row: ndarray) -> None:
+    rounding = HALF if peak > 1 else ZERO
+    for x in range(len(row)):
+        row[x] = min(max(values[x] * scale + rounding, ZERO), peak)
+
+
+@jit
+def gather_chroma(rows: ndarray, width: int, across: int, kept: float32, sums: ndarray) -> None:
+    """Add a row's second and third channels to `kept` of their running sums, at the chroma planes' width."""
+    for c in range(1, 3):
+        if across == 1:
+            for x in range(width):
+                sums[c, x] = kept * sums[c, x] + rows[c, x]
+        elif across == 2:
+            rows[c, width] = rows[c, width - 1]
+            for x in range((width + 1) // 2):
+                sums[c, x] = kept * sums[c, x] + HALF * (rows[c, 2 * x] + rows[c, 2 * x + 1])
+        else:
+            for x in range(0, width, across):
+                total, count = ZERO, min(across, width - x)
+                for i in range(count):
+                    total += rows[c, x + i]
+                sums[c, x // across] = kept * sums[c, x // across] + total / float32(count)
+
+
+@jit
+def render(
+    source: Arrays,
+    target: Arrays,
+    layout: Layout,
+    band: tuple[int, int],
+    encoding: tuple[ndarray, float, ndarray, ndarray],
+    correction: tuple[ndarray, ndarray, ndarray, ndarray, ndarray],
+    columns: tuple[ndarray, ndarray],
+) -> None:
+    """Render the chroma rows from `band[0]` up to `band[1]`, with the rows that share them. `target` may be `source`."""
+    width, height, across, down, interlaced, packed = layout
+    matrices, peak, curves, gamut = encoding[0], float32(encoding[1]), encoding[2], encoding[3]
+    matrix, backscatter, grid, guide, settings = correction
+    blocks, fx = columns
+    scratch, cells = np.zeros((7, 3, len(fx)), np.float32), np.zeros((grid.shape[1], 2, 96), np.float32)
+    signal, light, direct, out, sums, z = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5, 0]
+    rgb, flat = scratch[6] if len(curves) else signal, cells.reshape(-1)
+    for chroma_y in range(band[0], band[1]):
+        count = 0
+        for k in range(down):
+            y = chroma_y // 2 * 4 + chroma_y % 2 + 2 * k if interlaced else chroma_y * down + k
+            if y >= height:
+                break
+            signal[:, width:] = ZERO
+            load(source, layout, y, chroma_y, signal)
+            affine(matrices[0], signal)
+            if len(curves):
+                hdr_to_sdr(curves, gamut[0], signal, light, rgb)
+            above, below, fy = between(y, height, len(backscatter))
+            direct_signal(rgb, matrix, backscatter[above], backscatter[below], fy, direct)
+            guide_bins(direct, guide, z)
+            above, below, fy = between(y, height, len(grid))
+            grid_row(grid[above], grid[below], fy, cells)
+            illuminate(flat, blocks, fx, z, direct, out)
+            divide(rgb, direct, settings, out)
+            if len(curves):
+                sdr_to_hdr(curves, gamut[1], signal, light, rgb, out)
+            affine(matrices[1], out)
+            store(out, layout, y, peak, target)
+            if not packed:
+                gather_chroma(out, width, across, float32(k > 0), sums)
+            count += 1
+        if not packed:
+            for c in range(1, 3):
+                put(sums[c], ONE / float32(count), peak, target[c][chroma_y][: (width + across - 1) // across])
+
+
+@jit
+def shrink(plane: ndarray, width: int, step: int, means: ndarray) -> None:
+    """Area means of a plane whose rows interleave `step` channels, as `adaptive_avg_pool2d` takes them: (step, h, w)."""
+    _, rows, size = means.shape
+    sums, edges = np.empty(width * step, np.float32), np.empty((size, 2), np.int64)
+    for column in range(size):
+        edges[column, 0], edges[column, 1] = column * width // size, -(-(column + 1) * width // size)
+    for row in range(rows):
+        top, bottom = row * len(plane) // rows, -(-(row + 1) * len(plane) // rows)
+        sums[:] = ZERO
+        for y in range(top, bottom):
+            for x in range(len(sums)):
+                sums[x] += plane[y, x]
+        for column in range(size):
+            left, right = edges[column, 0], edges[column, 1]
+            for c in range(step):
+                total = ZERO
+                for x in range(left, right):
+                    total += sums[uint64(x * step + c)]
+                means[c, row, column] = total / float32((bottom - top) * (right - left))

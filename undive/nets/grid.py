@@ -1,0 +1,44 @@
+"""The network that predicts the bilateral grid of illumination coefficients (section 3.2)."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+CELLS, BINS, WIDTH = 16, 8, 64
+
+
+def convolutions(widths: list[int], strides: list[int]) -> nn.Sequential:
+    layers = zip(pairwise(widths), strides, strict=True)
+    return nn.Sequential(*(part for (a, b), s in layers for part in (nn.Conv2d(a, b, 3, s, 1), nn.ReLU())))
+
+
+class GridNet(nn.Module):
+    """A picture of side 128 or 256 and the prior's features of it -> the grid (B, 12, 8, 16, 16)."""
+
+    def __init__(self, channels: int, size: int, prior_size: int) -> None:
+        super().__init__()
+        step = 2 if prior_size // 8 > CELLS else 1
+        self.reduce = nn.Conv2d(256, WIDTH, step, step)
+        self.splat = convolutions([channels, 8, 16, 32, WIDTH], [2, 2, 2, size // 128])
+        self.merge = nn.Conv2d(2 * WIDTH, WIDTH, 1)
+        self.shrink = convolutions([WIDTH] * 3, [2, 2])
+        self.scene = nn.Sequential(
+            nn.Linear(1024, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, WIDTH)
+        )
+        self.local = nn.Sequential(*convolutions([WIDTH] * 2, [1]), nn.Conv2d(WIDTH, WIDTH, 3, 1, 1, bias=False))
+        self.out = nn.Conv2d(WIDTH, 12 * BINS, 1)
+        with torch.no_grad():  # start at an illumination of 1 everywhere
+            self.out.weight.zero_()
+            self.out.bias.copy_((torch.arange(12 * BINS) % 12 >= 9).float())
+
+    def forward(self, picture: Tensor, prior: Tensor, context: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+        """Returns the grid and the global features (B, 64), to which `context` has been added."""
+        prior = F.interpolate(self.reduce(prior), CELLS, mode="bilinear")
+        merged = self.merge(torch.cat([prior, self.splat(picture)], 1))
+        scene = self.scene(self.shrink(merged).flatten(1)) + context
+        fused = F.relu(self.local(merged) + scene[:, :, None, None])
+        with torch.autocast(picture.device.type, enabled=False):  # bfloat16 is too coarse for values near 1
+            return rearrange(self.out(fused.float()), "b (z c) y x -> b c z y x", z=BINS), scene.float()

@@ -1,0 +1,119 @@
+"""The diffusion U-Net of section 3.1. Its encoder, frozen and at t = 0, is the enhancer's prior."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+WIDTHS = (20, 32, 64, 128, 256)
+TIME = 128
+HEADS, HEAD_WIDTH = 4, 32
+
+
+class Residual(nn.Module):
+    """Two normalised convolutions with the time step added between them."""
+
+    def __init__(self, inputs: int, outputs: int, timed: bool = True) -> None:
+        super().__init__()
+        self.conv1, self.norm1 = nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(8, outputs)
+        self.conv2, self.norm2 = nn.Conv2d(outputs, outputs, 3, padding=1), nn.GroupNorm(8, outputs)
+        self.time = nn.Linear(TIME, outputs) if timed else None
+        self.skip = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+        h = F.silu(self.norm1(self.conv1(x)))
+        if self.time is not None:
+            h = h + self.time(time)[:, :, None, None]
+        return F.silu(self.norm2(self.conv2(h))) + self.skip(x)
+
+
+class Attention(nn.Module):
+    """Residual self-attention over positions: the linear kind, or the full kind at the bottleneck."""
+
+    def __init__(self, width: int, linear: bool = True) -> None:
+        super().__init__()
+        self.linear = linear
+        self.norm = nn.GroupNorm(1, width)
+        self.qkv = nn.Conv2d(width, 3 * HEADS * HEAD_WIDTH, 1, bias=False)
+        self.out = nn.Conv2d(HEADS * HEAD_WIDTH, width, 1)
+        self.out_norm = nn.GroupNorm(1, width) if linear else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = rearrange(self.norm(x), "b c y x -> b (y x) c")
+        to_q, to_k, to_v = self.qkv.weight.flatten(1).chunk(3)
+        to_out = self.out.weight.flatten(1)
+        q = F.linear(tokens, to_q).unflatten(2, (HEADS, -1))
+        if self.linear:
+            # Pooling over positions first lets the value and output projections act on 128 rows, not on every pixel.
+            pooled = ((to_k @ tokens.mT).softmax(2) @ tokens).unflatten(1, (HEADS, -1))
+            context = pooled @ to_v.unflatten(0, (HEADS, -1)).mT @ to_out.T.unflatten(0, (HEADS, -1))
+            mixed = q.softmax(3).flatten(2) @ (context.flatten(1, 2) * HEAD_WIDTH**-0.5)
+        else:
+            k, v = (F.linear(tokens, weight).view_as(q).transpose(1, 2) for weight in (to_k, to_v))
+            mixed = F.linear(F.scaled_dot_product_attention(q.transpose(1, 2), k, v).transpose(1, 2).flatten(2), to_out)
+        mixed = mixed + self.out.bias.to(mixed.dtype)  # type: ignore[union-attr]
+        return x + self.out_norm(mixed.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2))
+
+
+class Level(nn.Module):
+    """One resolution of the U-Net. Returns its features before and after `resample`."""
+
+    def __init__(self, inputs: int, outputs: int, resample: nn.Module) -> None:
+        super().__init__()
+        self.first, self.second = Residual(inputs, outputs), Residual(outputs, outputs)
+        self.attention, self.resample = Attention(outputs), resample
+
+    def forward(self, x: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.attention(self.second(self.first(x, time), time))
+        return x, self.resample(x)
+
+
+class Encoder(nn.Module):
+    """(B, 3, H, W) in [-1, 1], sides divisible by 8 -> (B, 256, H/8, W/8)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.time1, self.time2 = nn.Linear(32, TIME), nn.Linear(TIME, TIME)
+        self.stem = nn.Conv2d(3, WIDTHS[0], 7, padding=3)
+        self.levels = nn.ModuleList(
+            Level(a, b, nn.Conv2d(b, b, 4, 2, 1) if b < WIDTHS[-1] else nn.Identity()) for a, b in pairwise(WIDTHS)
+        )
+        self.first, self.second = Residual(256, 256), Residual(256, 256)
+        self.attention = Attention(256, linear=False)
+
+    def embed(self, t: Tensor) -> Tensor:
+        """Time steps (B,) -> (B, 128)."""
+        angles = t[:, None] * 10000 ** (-torch.arange(16, device=t.device) / 15)
+        return F.silu(self.time2(F.gelu(self.time1(torch.cat([angles.sin(), angles.cos()], 1)))))
+
+    def encode(self, x: Tensor, time: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The bottleneck and each level's skip connection."""
+        x, skips = self.stem(x), []
+        for level in self.levels:
+            skip, x = level(x, time)
+            skips.append(skip)
+        return self.second(self.attention(self.first(x, time)), time), skips
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.encode(x, self.embed(x.new_zeros(1)))[0]
+
+
+class UNet(nn.Module):
+    """Noisy pictures (B, 3, H, W) and their time steps (B,) -> the noise in them (equation 2)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = Encoder()
+        self.levels = nn.ModuleList(
+            Level(2 * a, b, nn.ConvTranspose2d(b, b, 4, 2, 1)) for a, b in pairwise(WIDTHS[:0:-1])
+        )
+        self.last, self.out = Residual(32, 32, timed=False), nn.Conv2d(32, 3, 1)
+
+    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+        time = self.encoder.embed(t)
+        x, skips = self.encoder.encode(x, time)
+        for level in self.levels:
+            _, x = level(torch.cat([x, skips.pop()], 1), time)
+        return self.out(self.last(x, time))
