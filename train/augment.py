@@ -25,18 +25,18 @@ def squashed(pair: Pair, size: int) -> Tensor:
 
 def reframed(pair: Pair, size: int, rng: np.random.Generator) -> Tensor:
     """The same random crop, flip and quarter turn of both pictures: (2, 3, size, size)."""
-    box, turn = np.reshape(crop_box((1, 1), rng, 0.7), (2, 2)), int(rng.integers(8))
+    box, turn = np.reshape(crop_box((1, 1), rng, 0.8), (2, 2)), int(rng.integers(8))
     both = []
     for picture in pair.raw(), pair.reference():
         corners = np.minimum(box * picture.size, picture.size).flatten()
-        picture = picture.resize((size, size), Image.Resampling.BILINEAR, tuple(corners))
+        picture = picture.resize((size, size), Image.Resampling.BICUBIC, tuple(corners))
         both.append(tensor(picture.transpose(Image.Transpose(turn)) if turn < 7 else picture))
     return torch.stack(both)
 
 
 def degraded(raw: Tensor, rng: np.random.Generator) -> Tensor:
     """Another camera's view of the scene: exposure, white balance and, one time in five, a crushed and noisy red."""
-    raw = raw * (0.08 * noise(rng, 1) + 0.04 * noise(rng, 3) - 0.02).exp()[:, None, None]
+    raw = raw * (rng.random() * (0.08 * noise(rng, 1) + 0.05 * noise(rng, 3))).exp()[:, None, None]
     if rng.random() < 0.2 and raw[0].mean() < 0.8 * raw[1:].mean():
         raw[0] = (raw[0] - rng.uniform(0, 1.5) * raw[0].mean()) * rng.uniform(0.1, 0.7)
         raw[0] += rng.uniform(0, 0.02) * blotches(rng, 1, len(raw[0]), int(rng.integers(12, 64)))[0]
@@ -68,7 +68,7 @@ def pale(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
 
 
 def dry(reference: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """A stand-in for a well-exposed photo taken in air: a reference's texture in the colours of land, sky and things."""
+    """A stand-in for a good photo taken in air: a reference's texture in the colours of land, sky and things."""
     size = len(reference[0])
     canvas = Image.new("RGB", (size, size))
     pen, warmth, vivid = ImageDraw.Draw(canvas), rng.uniform(0, 0.45), rng.uniform(0.05, 0.35)

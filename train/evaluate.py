@@ -38,7 +38,7 @@ def score_clip(model: UnDIVE, clip: Path, flow: Callable[[Tensor, Tensor], Tenso
     frames = torch.stack([data.tensor(still().resize(CLIP_SIZE)) for still in stills])
     result = model(frames)
     errors = [
-        metrics.warping_error(*result[i : i + 2].split(1), flow(*frames[i : i + 2].split(1)))
+        metrics.warping_error(result[i : i + 1], result[i + 1 : i + 2], flow(*frames[i : i + 2].split(1)))
         for i in range(len(frames) - 1)
     ]
     return {"flicker": metrics.flicker(result).item(), "warping_error": torch.cat(errors).mean().item()}

@@ -3,7 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +26,7 @@ class TemporalRecipe(spatial.SpatialRecipe):
     clip_share: float = 1.0  # pairs of frames in a batch, for each pair of pictures
 
 
-OURS = TemporalRecipe(**asdict(spatial.OURS) | {"lr": 2e-4, "steps": 500, "seed": 1}, temporal=20.0, clip_share=0.125)
+OURS = TemporalRecipe(**asdict(replace(spatial.OURS, lr=2e-4, steps=500, seed=1)), temporal=20.0, clip_share=0.125)
 PRESETS = {"bundled": OURS, "paper": TemporalRecipe(batch=24, lr=1e-4, size=512, epochs=100, decay=False)}
 
 

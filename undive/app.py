@@ -20,6 +20,7 @@ from undive.options import FileOptions, Look
 from undive.preview import moments
 
 SHOWN = 1600  # pixels on the longer side
+PROGRESS = gr.Progress(track_tqdm=True)
 
 
 @contextmanager
@@ -45,9 +46,7 @@ def build(model: UnDIVE, results: str) -> gr.Blocks:
             after = model(before, strength=strength, dehaze=dehaze)
         return (moment.shown(before[0]), moment.shown(after[0])), stale, stale
 
-    def export(
-        path: str | None, strength: float, dehaze: float, _: Any = gr.Progress(track_tqdm=True)
-    ) -> tuple[Any, Any]:
+    def export(path: str | None, strength: float, dehaze: float, _: Any = PROGRESS) -> tuple[Any, Any]:
         if not path:
             raise gr.Error("Drop in a photo or a clip first.", print_exception=False)
         with explained(path):

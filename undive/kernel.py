@@ -23,7 +23,7 @@ Layout = tuple[int, int, int, int, bool, bool]  # width, height, chroma across, 
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = njit(nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = njit(nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[call-overload]
     try:
         compiled.enable_caching()
     except RuntimeError:  # no folder is writable, so each process compiles for itself
@@ -147,7 +147,7 @@ def illuminate(cells: ndarray, blocks: ndarray, fx: ndarray, z: ndarray, direct:
             below = np.int32(z[start + uint64(i)])
             low, high = min(low, below), max(high, below)
             sums[i] = sums[BLOCK + i] = sums[2 * BLOCK + i] = ZERO
-        for level in range(max(low, 0), min(high + 2, 8)):
+        for level in range(max(int(low), 0), min(int(high) + 2, 8)):
             value = uint64(192 * blocks[block, 1] + 12 * level)
             slope = value + uint64(96)
             for i in range(BLOCK):
@@ -257,7 +257,7 @@ def render(
     correction: tuple[ndarray, ndarray, ndarray, ndarray, ndarray],
     columns: tuple[ndarray, ndarray],
 ) -> None:
-    """Render the chroma rows from `band[0]` up to `band[1]`, with the rows that share them. `target` may be `source`."""
+    """Render the chroma rows from `band[0]` up to `band[1]`, and the rows that share them. `target` may be `source`."""
     width, height, across, down, interlaced, packed = layout
     matrices, peak, curves, gamut = encoding[0], float32(encoding[1]), encoding[2], encoding[3]
     matrix, backscatter, grid, guide, settings = correction
@@ -297,7 +297,7 @@ def render(
 
 @jit
 def shrink(plane: ndarray, width: int, step: int, means: ndarray) -> None:
-    """Area means of a plane whose rows interleave `step` channels, as `adaptive_avg_pool2d` takes them: (step, h, w)."""
+    """Area means (step, h, w) of a plane that interleaves `step` channels, as `adaptive_avg_pool2d` takes them."""
     _, rows, size = means.shape
     sums, edges = np.empty(width * step, np.float32), np.empty((size, 2), np.int64)
     for column in range(size):

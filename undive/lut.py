@@ -37,7 +37,7 @@ def look_up(table: Tensor, colours: Tensor) -> Tensor:
 
 
 def fit_table(before: Tensor, after: Tensor) -> Tensor:
-    """An affine map, then what it misses, spread over ever smaller neighbourhoods. Unseen colours keep the broad fit."""
+    """An affine map, then what it misses over ever smaller neighbourhoods. Unseen colours keep the broad fit."""
     axis = torch.linspace(0, 1, POINTS)
     lattice, inputs = torch.cartesian_prod(axis, axis, axis).flip(1), F.pad(before, (0, 1), value=1)
     change = torch.linalg.solve(inputs.T @ inputs + 1e-4 * len(inputs) * torch.eye(4), inputs.T @ (after - before))

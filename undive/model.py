@@ -1,6 +1,7 @@
 """UnDIVE: analyse a thumbnail, then render the frame once."""
 
 import math
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +19,7 @@ from .correction import render as render_tensor
 from .nets.fastflownet import FastFlowNet
 from .nets.grid import GridNet
 from .nets.guide import Guide
-from .nets.head import NARROWEST, Head, Levels
+from .nets.head import NARROWEST, Head, Levels, content
 from .nets.prior import Encoder
 from .nets.slowtv import SlowTV
 from .options import Look
@@ -37,9 +38,7 @@ def pick_device(name: str | torch.device | None) -> torch.device:
 
 
 @cache
-def borrowed(
-    kind: type[nn.Module], release: download.Release, path: PathLike | None, device: torch.device
-) -> nn.Module:
+def borrowed(kind: type[nn.Module], release: download.Release, path: Any, device: torch.device) -> nn.Module:
     """SlowTV or FastFlowNet. They stay out of the module tree, so that they are never saved or published with it."""
     state, network = download.fetch(release, path), kind()
     store.fill(network, state)
@@ -113,7 +112,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
             levels = Levels.measure(picture)
             both = 4 * torch.cat([picture, levels.stretch(picture)], 1) - 2
             grid, scene = self.grid(both, self.features(picture), self.head.context(levels))
-            (matrix, veil), amount = self.head(levels, scene), levels.content()
+            (matrix, veil), amount = self.head(levels, scene), content(picture)
         grid = bars.window(grid.flatten(1, 2), -centre / half, 1 / half).reshape(grid.shape)
         return Correction(matrix, veil[..., None, None], grid, ones).weaken(amount)
 
@@ -173,7 +172,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
     def estimate_depth(self, batch: Tensor, *, weights: PathLike | None = None) -> Tensor:
         """SlowTV's relative depth (B, 1, H, W), large where far. `weights` is your own copy of `kbr.ckpt`."""
         check_batch(batch)
-        network = borrowed(SlowTV, download.SLOWTV, weights, self.device)
+        network = borrowed(SlowTV, download.SLOWTV, weights and os.fspath(weights), self.device)
         return network(batch.to(self.device, torch.float32)).to(batch.device)
 
     def estimate_flow(self, first: Tensor, second: Tensor, *, weights: PathLike | None = None) -> Tensor:
@@ -182,7 +181,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
         check_batch(second)
         if first.shape != second.shape:
             raise ValueError(f"expected frames of one shape, got {tuple(first.shape)} and {tuple(second.shape)}")
-        network = borrowed(FastFlowNet, download.FASTFLOWNET, weights, self.device)
+        network = borrowed(FastFlowNet, download.FASTFLOWNET, weights and os.fspath(weights), self.device)
         return network(*(frame.to(self.device, torch.float32) for frame in (first, second))).to(first.device)
 
     @classmethod

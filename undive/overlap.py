@@ -41,4 +41,4 @@ def mapped(function: Callable[[T], U], items: Iterable[T], workers: int, depth: 
 def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
     """The same items, made on a thread of their own."""
     with closing(items), closing(mapped(lambda _: next(items, None), repeat(None), 1, depth)) as made:
-        yield from takewhile(lambda item: item is not None, made)  # type: ignore[misc]
+        yield from takewhile(lambda item: item is not None, made)

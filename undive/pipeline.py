@@ -129,7 +129,7 @@ def enhance_video(
         with staging(target, chosen.overwrite, path) as part:
             container, picture = (
                 Container(video, part),
-                part.with_name("picture.mp4" if "av1" in codec else "picture.mov"),
+                part.with_name("picture" + (".mov" if codec == "prores" else ".mp4")),
             )
             try:
                 count, end = transcode(video, picture, codec, choose_model(model, chosen), chosen)

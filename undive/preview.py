@@ -62,5 +62,5 @@ def write_preview(path: Path, output: PathLike | None, model: UnDIVE | None, opt
             label = f"strength {strength:g}" if strength else f"{when}input"
             ImageDraw.Draw(tile).text((8, 6), label, "white", font_size=16, stroke_width=2, stroke_fill="black")
     with staging(target, options.overwrite, path) as part:
-        write_photo(part, Photo(np.vstack([np.hstack(row) for row in rows])))
+        write_photo(part, Photo(np.vstack([np.hstack([np.asarray(tile) for tile in row]) for row in rows])))
     return target

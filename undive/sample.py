@@ -12,8 +12,11 @@ from .output import PathLike, resolve, staging
 
 WIDTH, HEIGHT, RATE, SECONDS = 640, 360, 30, 4
 HORIZON, OPEN_WATER = 0.36 * HEIGHT, 25.0  # the row where the sea floor would end, and metres
-ATTENUATION, SCATTERING = np.float32([0.20, 0.075, 0.085]), np.float32([0.16, 0.14, 0.13])  # per metre
-VEIL, DAYLIGHT = np.float32([0.05, 0.42, 0.58]), np.float32([0.55, 0.9, 0.9])
+ATTENUATION, SCATTERING = (
+    np.array([0.20, 0.075, 0.085], np.float32),
+    np.array([0.16, 0.14, 0.13], np.float32),
+)  # per metre
+VEIL, DAYLIGHT = np.array([0.05, 0.42, 0.58], np.float32), np.array([0.55, 0.9, 0.9], np.float32)
 CORALS = [(235, 110, 70), (240, 190, 80), (215, 95, 135), (165, 180, 90), (225, 205, 170), (190, 70, 55)]
 FISH = [(255, 205, 40), (250, 120, 35), (240, 240, 235)]
 
@@ -21,7 +24,7 @@ FISH = [(255, 205, 40), (250, 120, 35), (240, 240, 235)]
 def grain(rng: np.random.Generator, width: int, height: int, *scales: int) -> np.ndarray:
     """Noise around 0 with features of these sizes in pixels: (height, width, 1)."""
     layers = (Image.fromarray(rng.standard_normal((height // s + 2, width // s + 2), np.float32)) for s in scales)
-    return np.mean([layer.resize((width, height), Image.Resampling.BICUBIC) for layer in layers], 0)[..., None]
+    return np.mean([np.asarray(layer.resize((width, height))) for layer in layers], 0)[..., None]
 
 
 def coral(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -62,7 +65,7 @@ def fish(rng: np.random.Generator, size: int) -> np.ndarray:
 def reef() -> tuple[np.ndarray, list[tuple[float, float, int, float, np.ndarray]]]:
     """The sand's texture, and things from far to near: distance, left edge, top edge, pixels a second and sprite."""
     rng, things = np.random.default_rng(7), []
-    sand = np.float32([0.86, 0.78, 0.62]) * (1 + 0.16 * grain(rng, 2 * WIDTH, HEIGHT, 1, 3, 9, 30))
+    sand = np.array([0.86, 0.78, 0.62], np.float32) * (1 + 0.16 * grain(rng, 2 * WIDTH, HEIGHT, 1, 3, 9, 30))
     for distance in np.geomspace(12, 1.4, 75):
         size = round(rng.uniform(210, 370) / distance)
         top = round(HORIZON + 330 / distance - 0.95 * size)

@@ -164,5 +164,9 @@ class Steady:
         if not shot.hazes:
             return correction
         shares = zip(weigh(shot.hazes, time), shot.hazes, strict=False)
-        scaled = [(key.haze, share * np.exp(exposure - key.exposure)[:, None, None]) for share, key in shares]
+        scaled = [
+            (key.haze, share * np.exp(exposure - key.exposure)[:, None, None])
+            for share, key in shares
+            if key.haze is not None
+        ]
         return correction.dehazed(torch.stack([haze * undo.new_tensor(scale) for haze, scale in scaled]).sum(0))

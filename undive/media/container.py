@@ -54,7 +54,7 @@ def advance(timecode: str, seconds: float, rate: float) -> str:
 
 
 class Container:
-    """Tries each of the source's other tracks in the output's format at once, so that nothing fails after the encode."""
+    """Tries the source's other tracks in the output's format at once, so that nothing fails after the encode."""
 
     def __init__(self, source: Source, output: Path) -> None:
         self.source, self.output, self.form = source, output, CONTAINERS[output.suffix.lower()]

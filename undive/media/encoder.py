@@ -63,7 +63,7 @@ def choose_format(codec: str, frame: VideoFrame) -> VideoFormat:
     if wanted.is_rgb and codec not in ("ffv1", "prores"):
         wanted = VideoFormat("yuv420p10le" if colour.depth(wanted) > 8 else "yuv420p")
     wanted = VideoFormat(wanted.name.replace("yuvj", "yuv")) if wanted.name not in (f.name for f in offered) else wanted
-    return find_best_pix_fmt_of_list(offered, wanted, has_alpha=colour.has_alpha(wanted))[0]
+    return find_best_pix_fmt_of_list(offered, wanted, has_alpha=colour.has_alpha(wanted))[0] or wanted
 
 
 def losses(frame: VideoFrame, layout: VideoFormat) -> list[str]:
@@ -128,7 +128,8 @@ def encoder(
             convert["dst_colorspace"], levels = matrix, colour.LIMITED
 
     form = CONTAINERS[path.suffix.lower()]
-    container = av.open(url(path), "w", form, options=TIMESCALE if form in ("mp4", "mov") else {})
+    tagged = {"movflags": "write_colr"} if codec == "ffv1" else {}  # it has no colour tags of its own
+    container = av.open(url(path), "w", form, options=TIMESCALE | tagged if form in ("mp4", "mov") else {})
     try:
         chosen = settings(codec, options, first, layout, track.variable)
         stream: Any = container.add_stream(ENCODERS.get(codec, codec), min(track.rate, Fraction(240)), chosen)

@@ -24,7 +24,7 @@ CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", "
 REWRAPPED = dict.fromkeys([".avi", ".mxf"], ".mov") | dict.fromkeys([".mts", ".m2ts", ".ts", ".mpg", ".gif"], ".mp4")
 HOLDS = {
     "mp4": ("h264", "hevc", "av1"),
-    "mov": ("h264", "hevc", "prores", "ffv1"),
+    "mov": ("h264", "hevc", "prores"),
     "matroska": ("h264", "hevc", "av1", "prores", "ffv1"),
     "webm": ("av1",),
 }

@@ -17,7 +17,7 @@ from .files import PHOTOS, require_file
 from .orientation import upright
 
 MAX_PIXELS = 150_000_000
-TAG = ExifTags.Base
+TAG, EXIF = ExifTags.Base, b"Exif\0\0"
 # TIFF tags that say how the pixels are laid out, or that are kept elsewhere.
 LAYOUT = {*range(254, 267), 273, *range(277, 282), 284, *range(317, 342), 347, *range(512, 533), 700, 34675, 37724}
 # XMP that points to a gain map or a motion clip appended to the file, which is not carried over.
@@ -57,7 +57,7 @@ class Photo:
         """The inverse of `of_channels`, in at most `bits`."""
         pixels = self.colour
         if self.grey:
-            pixels = (pixels @ np.float32([0.299, 0.587, 0.114])).round().astype(pixels.dtype)
+            pixels = (pixels @ np.array([0.299, 0.587, 0.114], np.float32)).round().astype(pixels.dtype)
         if alpha and self.alpha is not None:
             pixels = np.dstack([pixels, self.alpha])
         return ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8) if 8 * pixels.itemsize > bits else pixels
@@ -96,6 +96,8 @@ def read_tags(image: Any) -> dict[str, Any]:
         for tag in LAYOUT & exif.keys():
             del exif[tag]
         tags["exif"] = exif.tobytes()
+    if "exif" in tags:  # WebP leaves out the header that JPEG needs
+        tags["exif"] = EXIF + tags["exif"].removeprefix(EXIF)
     if image.mode == "CMYK":
         tags.pop("icc_profile", None)
     if "xmp" in tags:
@@ -150,7 +152,7 @@ def write_tiff(path: Path, pixels: np.ndarray, tags: dict[str, Any]) -> None:
     exif.update({277: count, 278: height, 279: len(strip)} | ({338: 2} if count in (2, 4) else {}))
     exif.update({tag: tags[name] for tag, name in ((34675, "icc_profile"), (700, "xmp")) if name in tags})
     with path.open("wb") as file:
-        file.writelines([exif.tobytes().removeprefix(b"Exif\0\0"), strip])
+        file.writelines([exif.tobytes().removeprefix(EXIF), strip])
 
 
 def write_png(path: Path, pixels: np.ndarray, tags: dict[str, Any]) -> None:
@@ -160,7 +162,7 @@ def write_png(path: Path, pixels: np.ndarray, tags: dict[str, Any]) -> None:
     if pixels.dtype == np.uint8 or pixels.ndim == 2:
         Image.fromarray(pixels).save(path, "PNG", compress_level=2, pnginfo=text, **tags)
         return
-    # Pillow cannot write 16-bit colour. It writes the tags, around one pixel, and the real pixels take that one's place.
+    # Pillow cannot write 16-bit colour. It writes the tags around one pixel, whose place the real ones take.
     stand_in, (height, width, count) = io.BytesIO(), pixels.shape
     Image.new("RGB", (1, 1)).save(stand_in, "PNG", pnginfo=text, **tags)
     data, rows = stand_in.getvalue(), pixels.astype(">u2").reshape(height, -1).view(np.uint8)

@@ -90,7 +90,7 @@ class Source:
         self.display_matrix = side_data(first, "DISPLAYMATRIX", "9i")
 
     def decode(self, start: float, threaded: bool, exact: bool = True) -> Iterator[VideoFrame]:
-        """Frames from `start` (or, unless `exact`, a keyframe near it) to the end of the piece, with times that always rise. Sets `damaged`."""
+        """Frames from `start` (unless `exact`, from a keyframe near it), with times that always rise."""
         step, offset, last = max(round(1 / self.rate / self.tick), 1), 0, None
         with self.open() as container:
             container.streams[self.stream.index].codec_context.thread_type = "AUTO" if threaded else "SLICE"

@@ -30,9 +30,8 @@ class GridNet(nn.Module):
         )
         self.local = nn.Sequential(*convolutions([WIDTH] * 2, [1]), nn.Conv2d(WIDTH, WIDTH, 3, 1, 1, bias=False))
         self.out = nn.Conv2d(WIDTH, 12 * BINS, 1)
-        with torch.no_grad():  # start at an illumination of 1 everywhere
-            self.out.weight.zero_()
-            self.out.bias.copy_((torch.arange(12 * BINS) % 12 >= 9).float())
+        nn.init.zeros_(self.out.weight)  # start at an illumination of 1 everywhere
+        self.out.bias = nn.Parameter((torch.arange(12 * BINS) % 12 >= 9).float())
 
     def forward(self, picture: Tensor, prior: Tensor, context: Tensor | float = 0) -> tuple[Tensor, Tensor]:
         """Returns the grid and the global features (B, 64), to which `context` has been added."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .grid import WIDTH
@@ -31,10 +32,12 @@ class Levels(NamedTuple):
     def stretch(self, picture: Tensor) -> Tensor:
         return (picture * self.gain[..., None, None] - self.offset[..., None, None]).clamp(0, 1)
 
-    def content(self) -> Tensor:
-        """(B,): 0 for an empty picture, in which only noise could be amplified, rising to 1."""
-        widest = (self.quantiles[..., -1] - self.quantiles[..., 0]).amax(1)
-        return ((widest - 0.02) / 0.1).clamp(0, 1)
+
+def content(picture: Tensor) -> Tensor:
+    """(B,): 0 for an empty picture, in which only noise could be amplified, rising to 1."""
+    ordered = F.avg_pool2d(picture.detach(), 4).flatten(2).sort().values  # the pooling takes out the noise
+    edge = ordered.shape[2] // 100
+    return (((ordered[..., -1 - edge] - ordered[..., edge]).amax(1) - 0.03) / 0.08).clamp(0, 1)
 
 
 class Head(nn.Module):

@@ -1,6 +1,5 @@
 """Other people's checkpoints, renamed for our networks. A key that no rule knows is kept, so loading then fails."""
 
-import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,12 +59,13 @@ FASTFLOWNET = [
 def read_checkpoint(path: Path) -> State:
     """The tensors in a `torch.save` file, out of any trainer's wrapper. No code in the file is run."""
     rebuild = np.empty(0).__reduce__()[0]  # the authors' DDPM file holds its loss as a numpy array
-    arrays: list[Any] = [np.ndarray, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType, rebuild]
+    arrays: list[Any] = [np.ndarray, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]
+    arrays += [rebuild, (rebuild, "numpy.core.multiarray._reconstruct")]
     with path.open("rb") as file:
         try:
-            with torch.serialization.safe_globals([*arrays, (rebuild, "numpy.core.multiarray._reconstruct")]):
+            with torch.serialization.safe_globals(arrays):
                 state = torch.load(file, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+        except Exception as error:  # unpickling the wrong bytes can raise almost anything
             raise ValueError(
                 f"{path} is not a whole torch checkpoint that holds only tensors and plain data"
             ) from error
@@ -86,7 +86,7 @@ def rename(state: State, rules: list[Any], unused: str = "$^") -> State:
 
 
 def enhancer(state: State) -> State:
-    """`UnDIVE_100.pth` or `UIEB_pretrain_150.pth`, less a head that feeds nothing, with the guide's BatchNorm folded."""
+    """`UnDIVE_100.pth` or `UIEB_pretrain_150.pth`, less an unused head, with the guide's BatchNorm folded in."""
     state = rename(state, ENHANCER + ENCODER, unused=r"depth_param|num_batches|^[abcd]$")
     try:
         gamma, beta, mean, variance = (

@@ -66,7 +66,7 @@ def download(release: Release, target: Path) -> None:
 
 
 def fetch(release: Release, path: str | os.PathLike[str] | None = None) -> State:
-    """The converted weights: from `path`, else the file that the environment names, else torch's cache or the network."""
+    """Converted weights: from `path`, else the file that the environment names, else torch's cache or the network."""
     path = path or os.environ.get(release.variable)
     if not path:
         path = Path(torch.hub.get_dir(), "checkpoints", release.name)

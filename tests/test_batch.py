@@ -1,0 +1,116 @@
+import os
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from PIL import Image
+
+import undive
+from support import ROOT, difference, ffmpeg, make_clip, read, reef, tensor
+from undive.metrics import flicker
+
+
+def files(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def card(tmp_path, clip):
+    (folder := tmp_path / "card/DCIM").mkdir(parents=True)
+    (folder / ".Trashes").mkdir()
+    for name in "GX01.MP4", "GL01.LRV", "._GX01.MP4", ".Trashes/old.mp4", "GX01_enhanced.MP4":
+        shutil.copy(clip, folder / name)
+    for name in "a.JPG", "GX01.THM":
+        Image.fromarray(reef()).save(folder / name, "JPEG")
+    return folder.parent
+
+
+def test_a_card_is_mirrored_once(card, command):
+    output = card / "out"
+    assert command("enhance", card, "-o", output)[0] == 0
+    times = [path.stat().st_mtime_ns for path in output.rglob("*.*")]
+    status, _, errors = command("enhance", card, "-o", output)
+    assert status == 0 and "skipping 2 of 2" in errors[0]
+    assert files(output) == ["DCIM/GX01.MP4", "DCIM/a.JPG"]
+    assert times == [path.stat().st_mtime_ns for path in output.rglob("*.*")]
+
+
+def test_results_beside_the_inputs_never_replace_them(card):
+    before = (card / "DCIM/a.JPG").read_bytes()
+    assert undive.enhance_folder(card)[0].parent == card.parent / "card_enhanced/DCIM"
+    for _ in range(2):
+        names = [path.name for path in undive.enhance_folder(card, card, overwrite=True)]
+    assert names == ["GX01_enhanced.MP4", "a_enhanced.JPG"] and (card / "DCIM/a.JPG").read_bytes() == before
+
+
+def test_no_two_inputs_share_an_output(clip, tmp_path):
+    for name in "one/DCIM/a.avi", "one/DCIM/a.mov", "two/DCIM/A.mov":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        ffmpeg("-i", clip, "-frames:v 2", tmp_path / name)
+    undive.enhance_folder([tmp_path / "one/DCIM", tmp_path / "two/DCIM"], tmp_path / "out")
+    assert files(tmp_path / "out") == ["DCIM/A_2.mov", "DCIM/a.mov", "DCIM/a_3.mov"]
+
+
+def test_an_output_never_lands_on_another_input(tmp_path):
+    (tmp_path / "card/card").mkdir(parents=True)
+    for name in "card/a.png", "card/card/a.png":
+        Image.fromarray(reef()).save(tmp_path / name)
+    undive.enhance_folder(tmp_path / "card", tmp_path, overwrite=True)
+    assert (np.asarray(Image.open(tmp_path / "card/a.png")) == reef()).all()
+
+
+def test_a_bad_file_does_not_stop_the_rest(card, tmp_path, command):
+    (card / "0.jpg").write_text("junk")
+    (card / "0.mp4").write_text("junk")
+    status, _, errors = command("enhance", card, tmp_path / "gone.mp4", "-o", tmp_path / "out")
+    assert status == 1 and errors[-1] == "undive: 3 of 5 files failed" and len(errors) == 4
+    assert files(tmp_path / "out") == ["card/DCIM/GX01.MP4", "card/DCIM/a.JPG"]
+
+
+def test_any_executor_shares_one_model_load(card, tmp_path, model, monkeypatch):
+    model.save_pretrained(tmp_path / "model")
+    loads, load = [], undive.UnDIVE.from_pretrained
+    monkeypatch.setattr(undive.UnDIVE, "from_pretrained", lambda *a, **k: loads.append(a) or load(*a, **k))
+    with ThreadPoolExecutor(2) as executor:
+        outputs = undive.enhance_folder(card, tmp_path / "out", executor=executor, weights=tmp_path / "model")
+    assert len(loads) == 1 and len(read(outputs[0])) == 20
+
+
+def test_numbered_frames_are_one_steady_clip(tmp_path, command):
+    (frames := tmp_path / "frames").mkdir()
+    for index in range(14):
+        Image.fromarray((np.roll(reef(), index, 1) * (1 - 0.06 * (index % 2))).astype(np.uint8)).save(
+            frames / f"f{index}.png"
+        )
+    for output in "out", "out.mkv":
+        assert command("enhance", frames, "-o", tmp_path / output, "--sequence", 25, "--codec", "ffv1")[0] == 0
+    result = [np.asarray(Image.open(tmp_path / f"out/f{index}.png")) for index in range(14)]
+    assert flicker(tensor(result)) < 0.5 and difference(read(tmp_path / "out.mkv"), result).max() == 0
+
+    (tmp_path / "out/f9.png").unlink()
+    undive.enhance_folder(frames, tmp_path / "out", sequence=25)
+    assert (np.asarray(Image.open(tmp_path / "out/f9.png")) == result[9]).all()
+
+
+def test_a_cluster_survives_a_killed_worker(tmp_path, command):
+    source, output = make_clip(tmp_path / "in/0.mp4", frames=[reef()] * 120), tmp_path / "out"
+    for index in range(1, 8):
+        shutil.copy(source, source.with_stem(str(index)))
+    local = {"host": "127.0.0.1", "dashboard_address": None, "env": {"PYTHONPATH": str(ROOT)}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, ThreadPoolExecutor(1) as pool:
+
+        def kill():
+            deadline = time.monotonic() + 120
+            while len(list(output.glob(".undive-*"))) < 2 and time.monotonic() < deadline:
+                time.sleep(0.005)
+            os.kill(cluster.workers[0].pid, signal.SIGKILL)
+            return {path: path.stat().st_mtime_ns for path in output.glob("*.mp4")}
+
+        killed = pool.submit(kill)
+        assert command("enhance", source.parent, "-o", output, "--cluster", cluster.scheduler_address)[0] == 0
+    assert len(killed.result()) < 8 and all(path.stat().st_mtime_ns == then for path, then in killed.result().items())
+    assert [len(read(path)) for path in output.iterdir()] == [120] * 8
