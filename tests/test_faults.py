@@ -108,6 +108,15 @@ def test_a_cut_recording_is_enhanced_as_far_as_it_goes(name, tmp_path, command):
     assert 5 < len(read(tmp_path / "out.mp4")) == decodable < 20
 
 
+@pytest.mark.parametrize("name", ["in.mkv", "in.gif", "in.ts", "in.webm"])
+def test_losing_only_the_last_bytes_is_noticed(name, tmp_path):
+    source = make_clip(tmp_path / name, "-an")
+    source.write_bytes(source.read_bytes()[:-100])
+    with pytest.raises(undive.DamagedInputError) as caught:
+        undive.enhance_video(source)
+    assert len(read(caught.value.output)) > 15
+
+
 def test_random_damage_never_hangs_or_crashes(tmp_path):
     rng, names = np.random.default_rng(0), ["a.mp4", "a.mkv", "a.mts", "a.avi"]
     for name in names:

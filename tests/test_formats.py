@@ -232,6 +232,16 @@ def test_a_piece_has_its_own_timecode():
     assert advance("00:09:59;29", 1001 / 30000, 30000 / 1001) == "00:10:00;00"
 
 
+@pytest.mark.parametrize(
+    "name", ["uneven.mkv", "uneven.mp4", pytest.param("apple_hlg_editlist_vfr_rot.mp4", marks=needs_shared)]
+)
+def test_an_uneven_clip_keeps_its_length(name, tmp_path, model):
+    source = build(name, tmp_path)
+    output = model.enhance_video(source, tmp_path / "out.mp4", codec="h264", preset="superfast")
+    with av.open(source) as before, av.open(output) as after:
+        assert after.duration == pytest.approx(before.duration, abs=2000)
+
+
 def test_joined_transport_streams_play_on(tmp_path, model):
     part = make_clip(tmp_path / "part.ts", TONE, H264, "-c:a ac3").read_bytes()
     (joined := tmp_path / "joined.ts").write_bytes(part * 2)

@@ -96,7 +96,7 @@ def test_slowtv(model, tmp_path, monkeypatch):
     state = {f"nets.depth.{key}": value for key, value in official("slowtv").items()}
     torch.save({"state_dict": state | {"nets.pose.weight": torch.ones(1)}, "epoch": 1}, tmp_path / "kbr.ckpt")
     monkeypatch.setenv("UNDIVE_SLOWTV", str(tmp_path / "kbr.ckpt"))
-    network, expected = borrowed(SlowTV, download.SLOWTV, None, model.device), golden("slowtv")
+    network, expected = borrowed(SlowTV, download.SLOWTV, "", model.device), golden("slowtv")
     for level, feature in enumerate(network.encode(expected["image"])):
         close(feature, expected[f"feature{level}"], 1e-4)
     close(network.disparity(expected["image"]), expected["disparity"], 2e-5)

@@ -1,7 +1,6 @@
 """UnDIVE: analyse a thumbnail, then render the frame once."""
 
 import math
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -38,7 +37,7 @@ def pick_device(name: str | torch.device | None) -> torch.device:
 
 
 @cache
-def borrowed(kind: type[nn.Module], release: download.Release, path: Any, device: torch.device) -> nn.Module:
+def borrowed(kind: type[nn.Module], release: download.Release, path: str, device: torch.device) -> nn.Module:
     """SlowTV or FastFlowNet. They stay out of the module tree, so that they are never saved or published with it."""
     state, network = download.fetch(release, path), kind()
     store.fill(network, state)
@@ -172,7 +171,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
     def estimate_depth(self, batch: Tensor, *, weights: PathLike | None = None) -> Tensor:
         """SlowTV's relative depth (B, 1, H, W), large where far. `weights` is your own copy of `kbr.ckpt`."""
         check_batch(batch)
-        network = borrowed(SlowTV, download.SLOWTV, weights and os.fspath(weights), self.device)
+        network = borrowed(SlowTV, download.SLOWTV, str(weights or ""), self.device)
         return network(batch.to(self.device, torch.float32)).to(batch.device)
 
     def estimate_flow(self, first: Tensor, second: Tensor, *, weights: PathLike | None = None) -> Tensor:
@@ -181,7 +180,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
         check_batch(second)
         if first.shape != second.shape:
             raise ValueError(f"expected frames of one shape, got {tuple(first.shape)} and {tuple(second.shape)}")
-        network = borrowed(FastFlowNet, download.FASTFLOWNET, weights and os.fspath(weights), self.device)
+        network = borrowed(FastFlowNet, download.FASTFLOWNET, str(weights or ""), self.device)
         return network(*(frame.to(self.device, torch.float32) for frame in (first, second))).to(first.device)
 
     @classmethod

@@ -79,7 +79,9 @@ class Container:
     @staticmethod
     def rebuilt(track: Any) -> bool:
         """Timecode and chapter tracks, which ffmpeg writes anew from the tags."""
-        return track.type == "data" and ("timecode" in track.metadata or track.discard == Discard.all)
+        if track.type != "data":
+            return False
+        return track.discard == Discard.all if track.name == "bin_data" else "timecode" in track.metadata
 
     def candidates(self, track: Any, name: str) -> list[str]:
         if track.type == "video":

@@ -33,10 +33,12 @@ class Track(NamedTuple):
     variable: bool = False
     aspect: Fraction | None = None
     display_matrix: list[int] | None = None
+    field_order: int = 0
 
     @classmethod
     def of(cls, source: Source) -> "Track":
-        return cls(source.rate, source.tick, source.variable, source.stream.sample_aspect_ratio, source.display_matrix)
+        aspect, fields = source.stream.sample_aspect_ratio, source.stream.codec_context.field_order
+        return cls(source.rate, source.tick, source.variable, aspect, source.display_matrix, fields)
 
 
 def choose_codec(output: Path, asked: str | None, frame: VideoFrame, stored: str = "") -> str:
@@ -141,7 +143,7 @@ def encoder(
         if track.aspect:
             context.sample_aspect_ratio = track.aspect
         if first.interlaced_frame:
-            context.flags |= Flags.interlaced_dct
+            context.flags, context.field_order = context.flags | Flags.interlaced_dct, track.field_order
         if family(codec) == "hevc":
             context.codec_tag = "hvc1"
         stream.set_display_matrix(track.display_matrix)

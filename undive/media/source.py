@@ -1,10 +1,12 @@
 """Decoding: every frame once, at its own time, and an account of any damage."""
 
 import math
+import os
 import struct
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +22,7 @@ from .files import require_file
 MAX_PIXELS, MAX_SIDE = 8192 * 8192, 16384
 # Playlists and the like are not among the formats, so a file can never open another.
 GUARDS = {"protocol_whitelist": "file", "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,gif"}
+MATROSKA_SEGMENT = bytes.fromhex("1853806701")  # before its length in 7 bytes, which are all ones in a live recording
 LONGEST_GAP = 10  # seconds; in a transport stream, a longer one is a jump of the clock
 
 
@@ -76,7 +79,7 @@ class Source:
         self.streamed = self.container.format.name in ("mpegts", "mpeg")
         self.tick = stream.time_base or Fraction(1, 90_000)
         self.rate = stream.average_rate or stream.guessed_rate or Fraction(25)
-        self.variable = abs((stream.base_rate or self.rate) / self.rate - 1) > 0.005 and not self.streamed
+
         self.zero = self.origin = max(self.container.start_time or 0, 0) / av.time_base
         whole = stream.duration * float(self.tick) if stream.duration else (self.container.duration or 0) / av.time_base
         self.duration = max(min(whole, self.end) - self.start, 0)
@@ -87,7 +90,19 @@ class Source:
             raise MediaError(f"{self.path} has no frame{piece}")
         self.stored, self.origin = first.format, first.time if self.cut else self.zero
         self.first = first.reformat(format=colour.planar(first.format))
-        self.display_matrix = side_data(first, "DISPLAYMATRIX", "9i")
+        self.display_matrix, self.variable = side_data(first, "DISPLAYMATRIX", "9i"), self.uneven()
+
+    def uneven(self) -> bool:
+        """Whether the frame rate varies, by the index if that lists every frame and else by the first frames."""
+        entries, times = self.stream.index_entries, []
+        if len(entries) >= self.stream.frames > 0:
+            times = [entry.timestamp for entry in entries]
+        else:
+            with suppress(av.FFmpegError, IndexError):
+                times += (packet.pts for packet in islice(self.container.demux(self.stream), 120) if packet.pts)
+            times = sorted(times)[:100]  # the last few have gaps, where reordered frames are still to come
+        steps = [later - earlier for earlier, later in pairwise(times)]
+        return bool(steps) and max(steps) > 1.2 * min(steps) + 1
 
     def decode(self, start: float, threaded: bool, exact: bool = True) -> Iterator[VideoFrame]:
         """Frames from `start` (unless `exact`, from a keyframe near it), with times that always rise."""
@@ -142,10 +157,16 @@ class Source:
 
     def ends_early(self, container: InputContainer, reached: float) -> bool:
         """A cut file often ends without any error, so compare it with what it declares."""
-        name, stream = container.format.name, container.streams[self.stream.index]
+        name, stream, size = container.format.name, container.streams[self.stream.index], self.path.stat().st_size
         if name.startswith("mov"):
             entries = (track.index_entries[-1] for track in container.streams if len(track.index_entries))
-            return any(entry.pos + entry.size > self.path.stat().st_size for entry in entries)
+            return any(entry.pos + entry.size > size for entry in entries)
+        with self.path.open("rb") as file:
+            head, _, last = file.read(256), file.seek(-1, os.SEEK_END), file.read()
+        if name in ("gif", "mpegts"):  # the one ends with a semicolon, and the other with a whole packet
+            return last != b";" if name == "gif" else all(size % packet for packet in (188, 192, 204))
+        if (at := head.find(MATROSKA_SEGMENT) + 5) > 4 and size < at + 7 + int.from_bytes(head[at : at + 7]) < 2**55:
+            return True
         declared = stream.frames * self.tick if name == "avi" else (container.duration or 0) / av.time_base
         return not self.streamed and reached < declared - max(0.1, 1.5 / self.rate)
 
@@ -156,7 +177,10 @@ class Source:
             for frame in islice(self.decode(self.start, threaded), done, None):
                 if threaded and self.damaged:
                     break
-                frame.pts -= round(self.origin / self.tick)  # type: ignore[operator]
+                if self.stream.duration and not self.streamed:  # Apple's edit lists end partway through the last frame
+                    left = (self.stream.start_time or 0) + self.stream.duration - (frame.pts or 0)
+                    frame.duration = min(frame.duration, left) if left > 0 else frame.duration
+                frame.pts = (frame.pts or 0) - round(self.origin / self.tick)
                 done += 1
                 yield frame.reformat(first.width, first.height, first.format.name)
             if not self.damaged:
