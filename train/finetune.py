@@ -14,7 +14,16 @@ from undive import UnDIVE
 
 PRESETS = {
     "quick": replace(
-        temporal.OURS, batch=8, lr=5e-4, steps=300, precision="no", unchanged=0.0, purple=0.0, save_every=100
+        temporal.OURS,
+        batch=8,
+        lr=5e-4,
+        steps=300,
+        precision="no",
+        unchanged=0.0,
+        glare=0.0,
+        purple=0.0,
+        blotches=0.0,
+        save_every=100,
     )
 }
 

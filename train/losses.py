@@ -29,10 +29,21 @@ def colour(result: Tensor, reference: Tensor) -> Tensor:
     return ((result * reference).sum(1) / lengths).clamp(max=1 - 1e-6).acos().mean()
 
 
+def glare(result: Tensor, reference: Tensor) -> Tensor:
+    """Not in the paper: too bright costs more than too dark, since blown sand cannot be graded back."""
+    return (result - reference).clamp(min=0).mean()
+
+
 def purple(result: Tensor, reference: Tensor) -> Tensor:
     """Not in the paper: how far green falls below both red and blue, beyond half of the reference's own purple."""
     ours, theirs = ((p[:, 0].minimum(p[:, 2]) - p[:, 1]).clamp(min=0) for p in (result, reference))
     return (ours - 0.5 * theirs).clamp(min=0).mean()
+
+
+def blotches(result: Tensor, picture: Tensor) -> Tensor:
+    """Not in the paper: where the camera recorded no red, rebuilding it may reach grey but should not pass it."""
+    missing = (1 - picture[:, 0] / (0.3 * picture[:, 1] + 0.01)).clamp(min=0)
+    return (missing * (result[:, 0] - result[:, 1]).clamp(min=0)).mean()
 
 
 def unevenness(grid: Tensor) -> Tensor:

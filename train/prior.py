@@ -2,6 +2,7 @@
 
 import argparse
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,12 +57,13 @@ class Diffusion(nn.Module):
 
     @torch.no_grad()
     def sample(self, count: int, size: int, steps: int = 50) -> Tensor:
-        """New pictures (count, 3, size, size) in [0, 1], denoised over `steps` of the T time steps."""
+        """New pictures (count, 3, size, size) in [0, 1], by DDIM over `steps` of the T time steps."""
         x = torch.randn(count, 3, size, size, device=self.signal.device)
-        for t in torch.linspace(T - 1, 0, steps, device=x.device).long():
-            times = t.expand(count)
-            x = (self.denoise(x if t == T - 1 else self.diffuse(x, times, torch.randn_like(x)), times) + 1) / 2
-        return x
+        for t, earlier in pairwise(torch.linspace(T - 1, 0, steps + 1, device=x.device).long()):
+            clean = self.denoise(x, t.expand(count))
+            noise = (x - self.signal[t].sqrt() * clean) / (1 - self.signal[t]).sqrt()
+            x = self.diffuse((clean + 1) / 2, earlier, noise)
+        return (x + 1) / 2
 
 
 def uniform_crop(pictures: list[Still], size: int, rng: np.random.Generator) -> Batch:

@@ -26,14 +26,15 @@ class SpatialRecipe(Recipe):
     unchanged: float = 0.0  # the share of flat, dark, pale and above-water examples
     smoothness: float = 0.2  # this and the rest weigh the losses, beside reconstruction's 1
     colour: float = 0.1
-    l1: float = 0.0
+    glare: float = 0.0
     unevenness: float = 0.0
     purple: float = 0.0
+    blotches: float = 0.0
 
 
 OURS = SpatialRecipe(
-    batch=16, lr=2e-3, size=256, steps=3000, weight_decay=0.05, precision="bf16", save_every=500,
-    stride=6, augment=True, unchanged=0.18, l1=1.0, unevenness=10.0, purple=2.0,
+    batch=16, lr=1.5e-3, size=256, steps=4000, weight_decay=0.05, precision="bf16", save_every=500,
+    stride=6, augment=True, unchanged=0.18, glare=0.18, unevenness=10.0, purple=1.0, blotches=3.0,
 )  # fmt: skip
 PRESETS = {"bundled": OURS, "paper": SpatialRecipe(batch=64, lr=1e-4, size=512, epochs=100, decay=False)}
 
@@ -49,8 +50,9 @@ class Spatial(nn.Module):
         weighed = {
             "smoothness": losses.smoothness(illumination, raw),
             "colour": losses.colour(result, reference),
-            "l1": F.l1_loss(result, reference),
+            "glare": losses.glare(result, reference),
             "unevenness": losses.unevenness(correction.grid),
+            "blotches": losses.blotches(result, raw),
             "purple": losses.purple(result, reference),
         }
         weighed = {name: weight * loss for name, loss in weighed.items() if (weight := getattr(self.recipe, name))}
