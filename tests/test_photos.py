@@ -99,6 +99,9 @@ def test_a_gain_map_goes_and_other_xmp_stays(picture, tmp_path):
     )
     image = Image.fromarray(picture)
     image.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[image.convert("L")], xmp=xmp)
+    data, caption = (tmp_path / "a.jpg").read_bytes(), b"\xff\xed\x00\x10Photoshop 3.0\0"
+    (tmp_path / "a.jpg").write_bytes(data[:2] + caption + data[2:])
+    assert caption in undive.enhance_image(tmp_path / "a.jpg", tmp_path / "b.jpg").read_bytes()
     result = Image.open(undive.enhance_image(tmp_path / "a.jpg"))
     assert (result.format, result.info["xmp"]) == ("JPEG", b'<x xmp:Rating="5"></x>')
 

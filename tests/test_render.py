@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from support import difference
-from undive import UnDIVE, render
+from support import difference, read
+from undive import UnDIVE, enhance_video, render
 from undive.correction import Correction
 from undive.media import colour
 from undive.planes import Planes
@@ -100,6 +100,13 @@ def test_the_thumbnail_is_the_one_that_training_sees(size):
     expected = F.adaptive_avg_pool2d(torch.from_numpy(pixels)[None], 128)
     for planes in Planes.rgb(pixels, channels_first=True), Planes.rgb(pixels.transpose(1, 2, 0).copy()):
         torch.testing.assert_close(render.thumbnail(planes, 128), expected)
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_gpu_gives_the_cpus_video(device, clip, tmp_path):
+    options = {"codec": "ffv1", "dehaze": 0.3}
+    results = [read(enhance_video(clip, tmp_path / f"{name}.mkv", device=name, **options)) for name in ("cpu", device)]
+    assert difference(*results).mean() < 1
 
 
 @pytest.mark.parametrize("device", DEVICES)

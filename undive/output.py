@@ -17,7 +17,8 @@ def resolve(source: Path, output: PathLike | None, name: str) -> Path:
     """`output` itself; or a file called `name` in it, if it is a folder, or beside the source, if there is none."""
     if output is None:
         return source.with_name(name)
-    return Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
+    folder = Path(output).is_dir() or not Path(output).suffix or str(output).endswith(("/", os.sep))
+    return Path(output, name) if folder else Path(output)
 
 
 def refuse_existing(target: Path, overwrite: bool, source: Path | None) -> None:

@@ -7,14 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import av
 import numpy as np
 from av import VideoFrame
 from tqdm import tqdm
 
 from . import render
 from .correction import Correction
-from .errors import DamagedInputError, MediaError, report_losses
+from .errors import DamagedInputError, report_losses
 from .media import colour, orientation
 from .media.container import Container
 from .media.encoder import Track, choose_codec, choose_format, encoder, losses
@@ -127,16 +126,9 @@ def enhance_video(
     with Source(path, chosen.start, chosen.end) as video:
         codec = choose_codec(target, chosen.codec, video.first, video.stream.codec_context.name)
         with staging(target, chosen.overwrite, path) as part:
-            container, picture = (
-                Container(video, part),
-                part.with_name("picture" + (".mov" if codec == "prores" else ".mp4")),
-            )
-            try:
-                count, end = transcode(video, picture, codec, choose_model(model, chosen), chosen)
-            except av.FFmpegError as error:
-                raise (
-                    error if isinstance(error, OSError) else MediaError(f"cannot encode {path}: {error.strerror}")
-                ) from None
+            container = Container(video, part)
+            picture = part.with_name("picture.mov" if codec == "prores" else "picture.mp4")
+            count, end = transcode(video, picture, codec, choose_model(model, chosen), chosen)
             container.write(picture, end)
         sweep([target])
         report_losses(target, losses(video.first, choose_format(codec, video.first)) + container.lost)

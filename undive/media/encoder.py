@@ -166,6 +166,12 @@ def encoder(
         yield write
         write(None)
         container.close()
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise MediaError(
+            f"{codec} could not encode this {first.width}x{first.height} video: {error.strerror}"
+        ) from None
     finally:
         with suppress(av.FFmpegError):  # after a fault, which this must not hide
             container.close()

@@ -17,11 +17,15 @@ from .files import PHOTOS, require_file
 from .orientation import upright
 
 MAX_PIXELS = 150_000_000
+KEPT = "exif", "icc_profile", "nclx_profile", "xmp", "dpi", "comment"
 TAG, EXIF = ExifTags.Base, b"Exif\0\0"
 # TIFF tags that say how the pixels are laid out, or that are kept elsewhere.
 LAYOUT = {*range(254, 267), 273, *range(277, 282), 284, *range(317, 342), 347, *range(512, 533), 700, 34675, 37724}
 # XMP that points to a gain map or a motion clip appended to the file, which is not carried over.
-APPENDED = rb'(?s)<((?:G?Container):Directory|(?:hdrgm|HDRGainMap):\w+)\b.*?</\1>|\s(?:hdrgm:|HDRGainMap:|\w*Camera:M(?:otionPhoto|icroVideo))\w*="[^"]*"|\sxmlns:hdrgm="[^"]*"'  # noqa: E501
+APPENDED = (
+    rb"(?s)<(G?Container:Directory|(?:hdrgm|HDRGainMap):\w+)\b.*?</\1>"
+    rb'|\s(?:xmlns:hdrgm|(?:hdrgm:|HDRGainMap:|G?Camera:MotionPhoto|GCamera:MicroVideo)\w*)="[^"]*"'
+)
 
 
 @dataclass
@@ -90,7 +94,7 @@ def read_deep(path: Path, image: Any) -> np.ndarray | None:
 
 
 def read_tags(image: Any) -> dict[str, Any]:
-    tags = {name: image.info[name] for name in ("exif", "icc_profile", "xmp", "dpi", "comment") if image.info.get(name)}
+    tags = {name: image.info[name] for name in KEPT if image.info.get(name)}
     if image.format == "TIFF":
         exif = image.getexif()
         for tag in LAYOUT & exif.keys():
@@ -104,6 +108,8 @@ def read_tags(image: Any) -> dict[str, Any]:
         tags["xmp"] = re.sub(APPENDED, b"", tags["xmp"] if isinstance(tags["xmp"], bytes) else tags["xmp"].encode())
     if image.format in ("JPEG", "MPO") and image.mode == "RGB":
         tags["subsampling"] = max(JpegImagePlugin.get_sampling(image), 0)
+        captions = (data for marker, data in image.applist if marker == "APP13")  # IPTC
+        tags["extra"] = b"".join(b"\xff\xed" + (len(data) + 2).to_bytes(2) + data for data in captions)
     return tags
 
 
@@ -197,7 +203,7 @@ def write_photo(path: Path, photo: Photo) -> list[str]:
     elif kind == "HEIF":
         mode = ("L", "LA", "RGB", "RGBA")[np.atleast_3d(pixels).shape[2] - 1] + ";16" * (pixels.itemsize - 1)
         heif = register_heif(path).from_bytes(mode, pixels.shape[1::-1], pixels.tobytes())
-        heif.info.update({name: tags[name] for name in ("exif", "icc_profile", "xmp") if name in tags})
+        heif.info.update(tags)
         heif.save(path, quality=70)
     else:
         Image.fromarray(upright(pixels, photo.orientation) if kind == "BMP" else pixels).save(
