@@ -65,9 +65,11 @@ def dark(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
 
 def pale(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """A bright, nearly colourless scene, such as a lit panel or white sand in the shallows."""
-    grey = raw.mean(0).lerp(0.6 + 0.25 * clouds(rng, 1, len(raw[0]), 3)[0], rng.uniform(0, 0.9)).clamp(0.01, 0.8)
-    grey = (grey / grey.max()) ** rng.uniform(0.15, 0.9) * rng.uniform(0.85, 1.1)
-    picture = (grey * (0.04 * noise(rng, 3, 1, 1)).exp() + 0.1 * (raw - raw.mean(0))).clamp(0, 1)
+    size, detail = len(raw[0]), raw.mean(0) - raw.mean()
+    things = (8 * clouds(rng, 1, size, 5)[0] - rng.uniform(-4, 10)).sigmoid()
+    light = rng.uniform(0.6, 1) * (1 + rng.uniform(0, 0.2) * clouds(rng, 1, size, 3)[0].clamp(-1.5, 1))
+    grey = light + things * (rng.uniform(0.3, 1.5) * detail + rng.uniform(-0.25, 0.1))
+    picture = (grey * (0.05 * noise(rng, 3, 1, 1)).exp() + 0.15 * things * (raw - raw.mean(0))).clamp(0, 1)
     return picture, picture
 
 

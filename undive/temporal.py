@@ -23,7 +23,7 @@ CELLS = 16
 KEYFRAMES = ((0.15, 0.2, 0.6), (0.5, 0.012, 1.5), (2.0, 0.0, 30.0))
 HAZE_EVERY = 0.1  # seconds; haze follows objects, so it must not linger
 WOBBLE = 0.15  # the largest change of white balance, or loss of light, that is put down to the camera
-CUT = 0.12  # of the frame's brightness: unexplained change from one frame to the next, beyond its recent motion
+CUT = 0.08  # of the frame's brightness: unexplained change from one frame to the next, beyond its recent motion
 
 
 @dataclass
@@ -120,7 +120,7 @@ class Steady:
             return Shot(time, cells)
         step = np.log(gain(shot.cells, cells))
         change = surprise(shot.cells, cells, math.exp(step.mean()))
-        if change > CUT + min(2 * shot.motion, CUT):
+        if change > CUT + min(3 * shot.motion, 2 * CUT):
             return Shot(time, cells, motion=change / 4)
         pace = 1 - math.exp((shot.time - time) / 0.5)
         shot.time, shot.cells, shot.exposure = time, cells, shot.exposure + step
