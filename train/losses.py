@@ -41,9 +41,10 @@ def purple(result: Tensor, reference: Tensor) -> Tensor:
 
 
 def blotches(result: Tensor, picture: Tensor) -> Tensor:
-    """Not in the paper: where the camera recorded no red, rebuilding it may reach grey but should not pass it."""
+    """Not in the paper: red with no evidence. Where the camera saw none, stop at grey; where it saw grey, at brown."""
     missing = (1 - picture[:, 0] / (0.3 * picture[:, 1] + 0.01)).clamp(min=0)
-    return (missing * (result[:, 0] - result[:, 1]).clamp(min=0)).mean()
+    ours, seen = ((p[:, 0] - p[:, 1]).clamp(min=0) for p in (result, picture))
+    return (missing * ours + (ours - 0.14 - 4 * seen).clamp(min=0)).mean()
 
 
 def unevenness(grid: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class SpatialRecipe(Recipe):
 
 OURS = SpatialRecipe(
     batch=16, lr=1.5e-3, size=256, steps=4000, weight_decay=0.05, precision="bf16", save_every=500,
-    stride=6, augment=True, unchanged=0.18, glare=0.18, unevenness=10.0, purple=1.0, blotches=3.0,
+    stride=6, augment=True, unchanged=0.18, glare=0.22, unevenness=10.0, purple=1.0, blotches=3.0,
 )  # fmt: skip
 PRESETS = {"bundled": OURS, "paper": SpatialRecipe(batch=64, lr=1e-4, size=512, epochs=100, decay=False)}
 
