@@ -75,7 +75,7 @@ def deep(clip: Path, folder: Path) -> None:
 def start(clip: Path, folder: Path) -> None:
     row("`undive --help`", f"{min(command(*UNDIVE, '--help')[0] for _ in range(3)):.2f} s")
     for state in "cold", "warm":
-        words = "enhance", clip, "--end", 0.01, "-o", folder / f"{state}.mp4", "--quiet"
+        words = "enhance", clip, "--end", 0.04, "-o", folder / f"{state}.mp4", "--quiet"
         seconds, _ = command(*UNDIVE, *words, NUMBA_CACHE_DIR=str(folder / "cache"))
         row(f"One frame, whole command, {state} kernel cache", f"{seconds:.1f} s")
     command(*FFMPEG, "-stream_loop", -1, "-i", clip, "-t", 3600, "-an", "-c", "copy", hour := folder / "hour.mp4")

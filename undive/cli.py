@@ -1,10 +1,12 @@
 """The `undive` command. Each subcommand imports what it needs, so that help is instant."""
 
 import argparse
+import gc
 import json
 import logging
 import os
 import signal
+import sys
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -143,3 +145,11 @@ def main(arguments: list[str] | None = None) -> int:
         for number, previous in before.items():
             signal.signal(number, previous)
     return 0
+
+
+def run() -> NoReturn:
+    """The program. Searching the objects that torch and numba import for garbage would take half a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

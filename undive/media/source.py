@@ -86,7 +86,11 @@ class Source:
 
         first = next(self.decode(self.start, threaded=False), None)
         if first is None:
-            piece = f" from {self.start:g} s on; it lasts {whole:.2f} s" if self.cut else " that can be decoded"
+            piece = (
+                f" from {self.start:g} to {self.end:g} s; it lasts {whole:.2f} s"
+                if self.cut
+                else " that can be decoded"
+            )
             raise MediaError(f"{self.path} has no frame{piece}")
         self.stored, self.origin = first.format, first.time if self.cut else self.zero
         self.first = first.reformat(format=colour.planar(first.format))
@@ -190,9 +194,10 @@ class Source:
         """Up to `count` frames spread over the piece. In a long one, each is the keyframe before its time."""
         first, spacing = self.first, self.duration / count
         if spacing < 4:  # keyframes may be further apart than that
-            found = islice(self.decode(self.start, threaded=True), 0, None, max(math.ceil(spacing * self.rate), 1))
+            step = max(round(spacing * self.rate), 1)
+            found = islice(self.decode(self.start, threaded=True), step // 2, None, step)
         else:
             times = (self.start + spacing * (index + 0.5) for index in range(count))
             found = (frame for time in times for frame in islice(self.decode(time, False, exact=False), 1))  # type: ignore[assignment]
-        for frame in islice(found, count):
+        for frame in list(islice(found, count)) or [first]:
             yield frame.reformat(first.width, first.height, first.format.name)
