@@ -1,6 +1,6 @@
 """Print the table in docs/benchmarks.md. Each ratio is against a baseline timed in the same run. Run it when idle.
 
-    python benchmarks/run.py CLIP [--only start video deep photos frames]
+    python benchmarks/run.py CLIP [--only start video uhd photos frames]
 
 CLIP is real 1080p footage; every other input is made from it.
 """
@@ -66,7 +66,9 @@ def video(clip: Path, folder: Path) -> None:
     transcode("480p", clip, folder, 45, H264, "scale=854:480")
 
 
-def deep(clip: Path, folder: Path) -> None:
+def uhd(clip: Path, folder: Path) -> None:
+    transcode("4K 8-bit H.264", clip, folder, 1.5, H264, "scale=3840:2160")
+    transcode("4K 8-bit H.264", clip, folder, 15, H264, "scale=3840:2160")
     filters = "scale=3840:2160:out_range=tv,format=yuv420p10le"
     transcode("4K 10-bit HEVC", clip, folder, 4, HEVC, filters)
     transcode("4K 10-bit HLG", clip, folder, 2, HEVC, filters + ",setparams=color_trc=arib-std-b67")
@@ -85,7 +87,7 @@ def start(clip: Path, folder: Path) -> None:
 
 def photos(clip: Path, folder: Path) -> None:
     resave = "import sys, pathlib, PIL.Image as I\nfor p in pathlib.Path(sys.argv[1]).iterdir(): I.open(p).save(sys.argv[2], quality=95)"  # noqa: E501
-    for name, size, count in ("640x480", "640:480", 600), ("12-megapixel", "4000:3000", 60):
+    for name, size, count in ("640x480", "640:480", 600), ("12-megapixel", "4000:3000", 100):
         (inputs := folder / name).mkdir()
         scale = "-vf", f"scale={size},noise=alls=6:allf=t", "-q:v", 2
         command(*FFMPEG, "-stream_loop", -1, "-i", clip, "-frames", count, *scale, inputs / "%d.jpg")
@@ -130,7 +132,7 @@ def frames(clip: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, video, deep, photos, frames)}
+    parts = {part.__name__: part for part in (start, video, uhd, photos, frames)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

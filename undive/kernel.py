@@ -13,11 +13,11 @@ from numba import njit
 from numpy import float32, ndarray, uint64
 
 from .correction import EPSILON
-from .planes import CURVE_POINTS, CURVE_REACH
+from .planes import CURVE_KNOTS, CURVE_STEPS
 
 BLOCK = 128  # pixels that share one search for the guide bins in use
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
-CURVE_SCALE = float32((CURVE_POINTS - 1) / CURVE_REACH**0.25)
+LEAST, REACH, FIRST_STEP = CURVE_KNOTS[0], CURVE_KNOTS[-2], CURVE_STEPS.start
 Arrays = tuple[ndarray, ...]
 Layout = tuple[int, int, int, int, bool, bool]  # width, height, chroma across, chroma down, interlaced, packed
 
@@ -61,46 +61,54 @@ def affine(m: ndarray, rows: ndarray) -> None:
 
 
 @jit
-def curve(curves: ndarray, k: int, x: float32) -> float32:
-    place = min(np.sqrt(np.sqrt(max(x, ZERO))) * CURVE_SCALE, float32(CURVE_POINTS - 2))
-    below = uint64(place)
-    return curves[k, below] + (place - float32(below)) * (curves[k, below + uint64(1)] - curves[k, below])
+def curve(lines: ndarray, values: ndarray, top: float32, result: ndarray) -> None:
+    """Look up `values`, clipped to `top`, in one of an `Encoding`'s curves."""
+    clipped = np.empty(len(values), np.float32)
+    for x in range(len(values)):
+        clipped[x] = min(max(values[x], LEAST), top)
+    bits, flat = clipped.view(np.uint32), lines.reshape(-1)
+    for x in range(len(values)):
+        at = uint64(2) * (uint64(bits[x] >> 16) - uint64(FIRST_STEP))
+        result[x] = flat[at] + clipped[x] * flat[at + uint64(1)]
 
 
 @jit
-def luminance(r: float32, g: float32, b: float32) -> float32:
-    return float32(0.2627) * r + float32(0.6780) * g + float32(0.0593) * b
+def scale_by_luminance(table: ndarray, light: ndarray, spare: ndarray) -> None:
+    for x in range(len(spare)):
+        spare[x] = float32(0.2627) * light[0, x] + float32(0.6780) * light[1, x] + float32(0.0593) * light[2, x]
+    curve(table, spare, REACH, spare)
+    for c in range(3):
+        for x in range(len(spare)):
+            light[c, x] *= spare[x]
 
 
 @jit
 def hdr_to_sdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray) -> None:
     """Reference white becomes 1. What lies above it, or outside BT.709, is remembered in `light`."""
     for c in range(3):
-        for x in range(signal.shape[1]):
-            light[c, x] = curve(curves, 0, unit(signal[c, x]))
-    for x in range(signal.shape[1]):
-        r, g, b = light[0, x], light[1, x], light[2, x]
-        gain = curve(curves, 1, luminance(r, g, b))
-        light[0, x], light[1, x], light[2, x] = r * gain, g * gain, b * gain
+        curve(curves[0], signal[c], ONE, light[c])
+    scale_by_luminance(curves[1], light, sdr[0])
     for c in range(3):
-        for x in range(signal.shape[1]):
-            sdr[c, x] = curve(curves, 2, unit(product(gamut, c, light[0, x], light[1, x], light[2, x])))
+        for x in range(sdr.shape[1]):
+            sdr[c, x] = product(gamut, c, light[0, x], light[1, x], light[2, x])
+        curve(curves[2], sdr[c], ONE, sdr[c])
 
 
 @jit
 def sdr_to_hdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray, out: ndarray) -> None:
     """Add to `light` the change from `sdr` to `out`, and leave its signal in `out`."""
     for c in range(3):
-        for x in range(out.shape[1]):
-            out[c, x] = curve(curves, 3, out[c, x]) - curve(curves, 3, sdr[c, x])
+        curve(curves[3], out[c], REACH, out[c])
+        curve(curves[3], sdr[c], REACH, sdr[c])
     for c in range(3):
         for x in range(out.shape[1]):
-            light[c, x] = max(light[c, x] + product(gamut, c, out[0, x], out[1, x], out[2, x]), ZERO)
-    for x in range(out.shape[1]):
-        sdr[0, x] = curve(curves, 4, luminance(light[0, x], light[1, x], light[2, x]))
+            change = product(gamut, c, out[0, x] - sdr[0, x], out[1, x] - sdr[1, x], out[2, x] - sdr[2, x])
+            light[c, x] = max(light[c, x] + change, ZERO)
+    scale_by_luminance(curves[4], light, sdr[0])
     for c in range(3):
+        curve(curves[5], light[c], REACH, out[c])
         for x in range(out.shape[1]):
-            out[c, x] = curve(curves, 5, light[c, x] * sdr[0, x]) + signal[c, x] - unit(signal[c, x])
+            out[c, x] += signal[c, x] - unit(signal[c, x])
 
 
 @jit

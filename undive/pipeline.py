@@ -28,7 +28,7 @@ from .preview import write_preview
 from .temporal import Steady
 
 LEAD = 0.6  # seconds of frames held back, so that a correction can arrive with its scene
-HELD_BYTES = 250e6  # and the most memory that they may take
+HELD_BYTES = 100e6  # and the most memory that they may take
 T = TypeVar("T")
 
 
@@ -69,8 +69,8 @@ def process(
     """`finish` each frame with its steady correction, in order. Reading, analysis and finishing each have threads."""
     with single_threaded_torch() as threads:
         workers = min(math.ceil(threads / 2), 4)
-        with closing(ahead(steadied(ahead(frames, 2), rate, model, look), 2)) as corrected:
-            yield from mapped(lambda both: finish(*both), corrected, workers, workers + 1)
+        with closing(ahead(steadied(ahead(frames, 1), rate, model, look), 1)) as corrected:
+            yield from mapped(lambda both: finish(*both), corrected, workers, workers)
 
 
 def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFrame:

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-CURVE_POINTS, CURVE_REACH = 4096, 64.0  # a curve is sampled at even steps of the fourth root, from 0 to its reach
+# A curve is a straight line (intercept, slope) for each value of a float32's top 16 bits: 128 to the octave, from 2^-40
+# to 64. Finding the line then takes one shift.
+CURVE_STEPS = range((127 - 40) << 7, ((127 + 6) << 7) + 2)
+CURVE_KNOTS = (np.array(CURVE_STEPS, np.uint32) << 16).view(np.float32)
 
 
 class Encoding(NamedTuple):
@@ -13,7 +16,7 @@ class Encoding(NamedTuple):
     matrices: np.ndarray  # (2, 3, 4): stored values to RGB signal, and its inverse
     peak: float  # the largest stored value
     # HDR only. Signal to light, the gain that light's luminance calls for, light to SDR; then the three inverses.
-    curves: np.ndarray = np.zeros((0, CURVE_POINTS), np.float32)
+    curves: np.ndarray = np.zeros((0, len(CURVE_KNOTS) - 1, 2), np.float32)
     gamut: np.ndarray = np.zeros((2, 3, 3), np.float32)  # HDR only: light to BT.709 primaries, and its inverse
 
     @classmethod

@@ -38,7 +38,7 @@ def moments(path: Path, count: int, options: FileOptions) -> Iterator[Moment]:
     """Frames from across a video, or the one that a photo is. Their pixels may be overwritten."""
     if is_photo(path):
         photo = read_photo(path)
-        yield Moment(Planes.rgb(photo.colour.copy()), photo.orientation)
+        yield Moment(Planes.rgb(np.require(photo.colour, requirements="W")), photo.orientation)
         return
     with Source(path, options.start, options.end) as source:
         turn, aspect = orientation.of_matrix(source.display_matrix), float(source.stream.sample_aspect_ratio or 1)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .correction import Correction, transform
-from .planes import CURVE_POINTS, CURVE_REACH, Encoding, Planes
+from .planes import CURVE_KNOTS, CURVE_STEPS, Encoding, Planes
 
 BAND_PIXELS = 200_000  # less work than this is not worth a thread
 
@@ -102,8 +102,9 @@ def through_hdr(signal: Tensor, encoding: Encoding, enhance: Callable[[Tensor], 
     weights = signal.new_tensor([0.2627, 0.6780, 0.0593]).view(3, 1, 1)
 
     def curve(index: int, x: Tensor) -> Tensor:
-        place = ((x.clamp(min=0) / CURVE_REACH) ** 0.25 * (CURVE_POINTS - 1)).clamp(max=CURVE_POINTS - 2)
-        return curves[index, place.long()].lerp(curves[index, place.long() + 1], place.frac())
+        x = x.clamp(CURVE_KNOTS[0], CURVE_KNOTS[-2])
+        intercept, slope = curves[index, (x.view(torch.int32) >> 16) - CURVE_STEPS.start].unbind(-1)
+        return intercept + slope * x
 
     light = curve(0, signal.clamp(0, 1))
     light = light * curve(1, (light * weights).sum(1))

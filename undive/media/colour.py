@@ -7,7 +7,7 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 
 from ..errors import MediaError
-from ..planes import CURVE_POINTS, CURVE_REACH, Encoding, Planes
+from ..planes import CURVE_KNOTS, Encoding, Planes
 
 UNTAGGED, BT709, BT601 = 2, 1, 6
 LIMITED, FULL = 1, 2
@@ -63,7 +63,7 @@ def is_full_range(frame: VideoFrame) -> bool:
 
 def hdr_curves(transfer: int) -> np.ndarray:
     """The six curves of an `Encoding`, from BT.2100. Light is 1 at reference white, and SDR has a gamma of 2.4."""
-    x = np.maximum(np.linspace(0, 1, CURVE_POINTS) ** 4 * CURVE_REACH, 1e-15)
+    x = CURVE_KNOTS.astype(float)
     signal = np.minimum(x, 1.05)
     if transfer == PQ:
         m1, m2, c1, c2, c3, peak = 0.1593017578125, 78.84375, 0.8359375, 18.8515625, 18.6875, 10_000 / REFERENCE_WHITE
@@ -75,7 +75,9 @@ def hdr_curves(transfer: int) -> np.ndarray:
         light = np.where(signal < 0.5, signal**2 / 3, (np.exp((signal - c) / a) + b) / 12)
         back = np.where(x < 1 / 12, np.sqrt(3 * x), a * np.log(np.maximum(12 * x - b, 0.5)) + c)
         gain, inverse_gain = peak * x**0.2, (x / peak) ** (1 / 1.2) / x
-    return np.array([light, gain, x ** (1 / 2.4), x**2.4, inverse_gain, back], np.float32)
+    y = np.array([light, gain, x ** (1 / 2.4), x**2.4, inverse_gain, back])
+    slope = np.diff(y) / np.diff(x)
+    return np.stack([y[:, :-1] - slope * x[:-1], slope], 2).astype(np.float32)
 
 
 @cache
