@@ -203,7 +203,7 @@ class UnDIVE(nn.Module, PyTorchModelHubMixin):
         small = {key: value.half() for key, value in state.items() if value.half().float().equal(value)}
         save_file(state | small, save_directory / store.FILES[1])
         card = save_directory / "README.md"
-        if card.exists() and card.read_bytes() == store.BUNDLED_CARD.read_bytes():  # its scores may no longer hold
+        if card.exists() and store.is_bundled_card(card):  # its scores may no longer hold
             card.unlink()
 
     def generate_model_card(self, *args: Any, **kwargs: Any) -> Any:

@@ -62,6 +62,12 @@ def fill(network: nn.Module, state: State) -> None:
     network.load_state_dict(state)
 
 
+def is_bundled_card(path: Path) -> bool:
+    """And unedited. Its front matter is reformatted on saving, so only the text counts."""
+    theirs, ours = (file.read_text("utf-8", "replace").partition("\n---\n")[2] for file in (path, BUNDLED_CARD))
+    return theirs == ours
+
+
 def card(state: State) -> str:
     """The model card. Only the bundled weights get the one that holds their scores."""
     ours = read(BUNDLED)[1]
