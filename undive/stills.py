@@ -70,7 +70,7 @@ def enhance_image(
     """Restore a photo's colours and keep everything else. Returns the output, by default `NAME_enhanced` beside it."""
     path, chosen = Path(source), Options(**options)
     if chosen.preview:
-        from .preview import write_preview
+        from .preview import write_preview  # it loads PyAV, which photos do not need
 
         return write_preview(path, output, model, chosen)
     photo, target = read_photo(path), resolve(path, output, chosen.name(path, path.suffix))

@@ -100,7 +100,17 @@ class Container:
         return True
 
     def write(self, picture: Path, duration: float) -> None:
-        """Join `picture`, which ends at `duration` seconds, with the rest."""
+        """Join `picture`, which ends at `duration` seconds, with the rest. Damage in the rest does not lose it."""
+        try:
+            self.join(picture, duration)
+        except MediaError:
+            if not self.tracks:
+                raise
+            self.lost += [f"{track.type} track {track.index} (it could not be copied)" for track, _ in self.tracks]
+            self.tracks, self.source.damaged = [], True
+            self.join(picture, duration)
+
+    def join(self, picture: Path, duration: float) -> None:
         source, shift = self.source, ["-itsoffset", f"{-self.source.origin:.6f}"]
         if source.cut:
             shift += ["-ss", f"{source.origin - (source.container.start_time or 0) / 1e6:.6f}"]
