@@ -149,5 +149,9 @@ def fit(objective: Any, draw: Draw, examples: int, recipe: Recipe, output: Path)
                 csv.writer(file).writerows([log[0], *(row.values() for row in log)])
             with torch.no_grad():
                 save_sheet(objective.sheet(batch), output / "sheet.png")
+    # Leave together, and drop the wrapper's hold on the process group so that its threads end before Python does.
+    accelerator.wait_for_everyone()
+    del wrapped
+    accelerator.free_memory()
     accelerator.end_training()
     return main
