@@ -148,7 +148,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """The program. Searching the objects that torch and numba import for garbage would take half a second."""
+    """The program. Searching the objects that torch and numba import for garbage would slow every start."""
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

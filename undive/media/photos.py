@@ -57,7 +57,7 @@ class Photo:
         mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
         image = image if image.mode == mode else image.convert(mode)
         pixels = np.empty((image.height, image.width, len(mode)), np.uint8)
-        for top in range(0, image.height, 32):  # strips stay in the cache, which makes this four times as fast
+        for top in range(0, image.height, 32):  # strips stay in the cache, which is over three times as fast
             strip = image.crop((0, top, image.width, min(top + 32, image.height)))
             pixels[top : top + 32] = np.atleast_3d(np.asarray(strip))
         return cls.of_channels(pixels)
