@@ -103,19 +103,22 @@ def frames(clip: Path, _: Path) -> None:
     import torch
 
     import undive
-    from undive import render
+    from undive.analysis.analyser import Analyser
     from undive.media import colour
-    from undive.media.source import Source
+    from undive.media.source import Reading, Source
+    from undive.options import Look
+    from undive.render.frames import render_planes
+    from undive.render.thumbnail import thumbnail
 
     torch.set_grad_enabled(False)
     model = undive.UnDIVE.from_pretrained()
     with Source(clip) as source:
-        pictures = [frame.to_ndarray(format="rgb24").copy() for frame in islice(source.frames(), 150)]
+        pictures = [frame.to_ndarray(format="rgb24").copy() for frame in islice(source.frames(Reading()), 150)]
         planes = colour.planes(source.first)
         target = planes._replace(arrays=tuple(map(np.empty_like, planes.arrays)))
-    correction = model.analyse(render.thumbnail(planes, model.size).to(model.device))
+    correction = Analyser(model, Look()).correct(thumbnail(planes, model.size).to(model.device))
     for threads in sorted({1, torch.get_num_threads()}):
-        taken = median(timings(partial(model.render_planes, planes, target, correction, 1, threads), 100))
+        taken = median(timings(partial(render_planes, planes, target, correction, model, 1, threads), 100))
         row(f"Rendering a 1080p frame, YUV to YUV, on {model.device}, {threads} thread(s)", f"{taken:.1f} ms")
 
     stream, feed, matrix = undive.Stream(model=model), iter(pictures), np.eye(3, dtype=np.float32)

@@ -13,7 +13,7 @@ import torch
 from imageio_ffmpeg import get_ffmpeg_exe
 from PIL import Image
 
-from undive import sample
+from undive.tools import sample
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

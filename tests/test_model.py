@@ -8,7 +8,8 @@ import torch.nn.functional as F
 
 import undive
 from support import SHARED, difference, needs_shared, psnr, reef, tensor
-from undive import backscatter, sample
+from undive.analysis import backscatter
+from undive.tools import sample
 
 
 def test_the_simulated_reef_gets_its_colours_back():

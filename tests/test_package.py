@@ -82,11 +82,18 @@ def test_python_snippets_run(page, clip, model, tmp_path, monkeypatch):
     assert len(read(tmp_path / "dive_enhanced.mp4")) == 20
 
 
-def test_the_readmes_commands_run(tmp_path, monkeypatch, command):
+def test_the_readmes_commands_run(clip, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "card").mkdir()
+    for name in "dive.mp4", "dive_enhanced.mp4", "card/a.mp4":
+        shutil.copy(clip, name)
+    served = []
+    monkeypatch.setattr("gradio.Blocks.block_thread", lambda page: served.append(page.local_url) or page.close())
     blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
-    for line in re.findall(r"(?:^|&& )undive ([^&#\n]*sample[^&#\n]*|sample)", blocks, re.MULTILINE):
+    for line in re.findall(r"(?:^|&& )undive ([^&#\n]*)", blocks, re.MULTILINE):
         assert command(*line.split())[0] == 0, line
+    assert len(served) == 1 and served[0].startswith("http://127.0.0.1:")
+    assert all((tmp_path / name).exists() for name in ("dive_preview.jpg", "out/a.mp4", "look.cube"))
     before, after = read(tmp_path / "sample.mp4"), read(tmp_path / "sample_enhanced.mp4")
     assert before.shape == after.shape == (120, 360, 640, 3)
     assert after[:, 200:, :, 0].mean() > 1.5 * before[:, 200:, :, 0].mean()

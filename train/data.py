@@ -13,12 +13,12 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from undive import render
 from undive.media.colour import planes
 from undive.media.files import find_media, is_video
 from undive.media.orientation import upright
 from undive.media.photos import Photo, read_photo
-from undive.media.source import Source
+from undive.media.source import Reading, Source
+from undive.render.thumbnail import fitted, to_bytes
 
 RAW = {"raw", "raw-890", "input", "blur"}
 REFERENCE = {"reference", "reference-890", "ref", "gt"}
@@ -59,8 +59,8 @@ def frames(path: Path, side: int | None, every: int = 1, count: int | None = Non
     if not is_video(path):
         return [partial(load, path, side)]
     with Source(path) as source:
-        pictures = (render.picture(planes(frame), side)[0] for frame in islice(source.frames(), 0, count, every))
-        return [Image.fromarray(render.to_bytes(picture)).copy for picture in pictures]
+        pictures = (fitted(planes(frame), side)[0] for frame in islice(source.frames(Reading()), 0, count, every))
+        return [Image.fromarray(to_bytes(picture)).copy for picture in pictures]
 
 
 def files(paths: Iterable[Path]) -> list[Path]:

@@ -13,7 +13,7 @@ import data
 from flow import FLOWS, pick_flow
 from loop import run
 from undive import UnDIVE, metrics
-from undive.scores import Scores, average
+from undive.tools.score import Scores, average
 
 SIZE, CLIP_FRAMES, CLIP_SIZE = 256, 120, (320, 180)
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from undive.metrics import ssim
-from undive.nets.warp import warp
+from undive.tensors import warp
 
 
 def reconstruction(result: Tensor, reference: Tensor) -> Tensor:

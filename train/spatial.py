@@ -16,6 +16,9 @@ import data
 import losses
 from loop import Batch, Recipe, fit, parse, run
 from undive import UnDIVE
+from undive.analysis.analyser import Analyser
+from undive.analysis.correction import restore
+from undive.options import Look
 from undive.weights import convert, store
 
 
@@ -45,8 +48,12 @@ class Spatial(nn.Module):
         self.model, self.recipe = model.train(), recipe
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        raw, reference, correction = batch["raw"], batch["reference"], self.model.analyse(batch["thumbnail"])
-        result, illumination = self.model.render(raw, correction)
+        raw, reference, correction = (
+            batch["raw"],
+            batch["reference"],
+            Analyser(self.model, Look()).analyse(batch["thumbnail"]),
+        )
+        result, illumination = restore(raw, correction, self.model)
         weighed = {
             "smoothness": losses.smoothness(illumination, raw),
             "colour": losses.colour(result, reference),

@@ -18,6 +18,9 @@ import spatial
 from flow import FLOWS, pick_flow
 from loop import Batch, fit, parse, run
 from undive import UnDIVE
+from undive.analysis.analyser import Analyser
+from undive.analysis.correction import restore
+from undive.options import Look
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Temporal(spatial.Spatial):
         self.flow = flow
 
     def enhance(self, frames: Tensor) -> Tensor:
-        correction = self.model.analyse(F.adaptive_avg_pool2d(frames, self.model.size))
-        return self.model.render(F.adaptive_avg_pool2d(frames, frames.shape[2] // self.recipe.stride), correction)[0]
+        correction = Analyser(self.model, Look()).analyse(F.adaptive_avg_pool2d(frames, self.model.size))
+        return restore(F.adaptive_avg_pool2d(frames, frames.shape[2] // self.recipe.stride), correction, self.model)[0]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         first, second = batch["frames"][: math.ceil(self.recipe.clip_share * len(batch["frames"]))].unbind(1)

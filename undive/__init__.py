@@ -5,30 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import metrics
-    from .batch import enhance_folder
     from .errors import BatchError, DamagedInputError, MediaError
-    from .lut import write_lut
     from .model import UnDIVE
-    from .pipeline import enhance_video
-    from .sample import write_sample
-    from .scores import score
-    from .stills import enhance, enhance_image
-    from .stream import Stream
+    from .pipelines.folder import enhance_folder
+    from .pipelines.image import enhance, enhance_image
+    from .pipelines.stream import Stream
+    from .pipelines.video import enhance_video
+    from .tools.lut import write_lut
+    from .tools.sample import write_sample
+    from .tools.score import score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     "BatchError": "errors",
     "DamagedInputError": "errors",
     "MediaError": "errors",
-    "Stream": "stream",
+    "Stream": "pipelines.stream",
     "UnDIVE": "model",
-    "enhance": "stills",
-    "enhance_folder": "batch",
-    "enhance_image": "stills",
-    "enhance_video": "pipeline",
-    "score": "scores",
-    "write_lut": "lut",
-    "write_sample": "sample",
+    "enhance": "pipelines.image",
+    "enhance_folder": "pipelines.folder",
+    "enhance_image": "pipelines.image",
+    "enhance_video": "pipelines.video",
+    "score": "tools.score",
+    "write_lut": "tools.lut",
+    "write_sample": "tools.sample",
 }
 __all__ = list(_HOMES)
 

@@ -11,13 +11,13 @@ import gradio as gr
 import torch
 from PIL import Image
 
-from undive import render
-from undive.batch import enhance_file
 from undive.errors import DamagedInputError, describe
 from undive.media.files import CONTAINERS, PHOTOS, REWRAPPED, is_photo
 from undive.model import UnDIVE, choose_model
-from undive.options import FileOptions, Look
-from undive.preview import moments
+from undive.options import Loading, Look, Options, Piece
+from undive.pipelines.folder import write_file
+from undive.pipelines.preview import moments
+from undive.render.thumbnail import fitted
 
 SHOWN = 1600  # pixels on the longer side
 PROGRESS = gr.Progress(track_tqdm=True)
@@ -41,8 +41,8 @@ def build(model: UnDIVE, results: str) -> gr.Blocks:
         if not path:
             return None, stale, stale
         with explained(path):
-            moment = next(moments(Path(path), 1, FileOptions()))
-            before = render.picture(moment.planes, SHOWN)
+            moment = next(moments(Path(path), 1, Piece()))
+            before = fitted(moment.planes, SHOWN)
             after = model(before, strength=strength, dehaze=dehaze)
         return (moment.shown(before[0]), moment.shown(after[0])), stale, stale
 
@@ -51,9 +51,8 @@ def build(model: UnDIVE, results: str) -> gr.Blocks:
             raise gr.Error("Drop in a photo or a clip first.", print_exception=False)
         with explained(path):
             try:
-                result = enhance_file(
-                    path, tempfile.mkdtemp(dir=results), model=model, strength=strength, dehaze=dehaze
-                )
+                options = Options(strength=strength, dehaze=dehaze)
+                result = write_file(Path(path), tempfile.mkdtemp(dir=results), model, options)
             except DamagedInputError as error:
                 gr.Warning("The recording is damaged. This is as much of it as could be recovered.")
                 result = error.output or Path()
@@ -84,7 +83,7 @@ def build(model: UnDIVE, results: str) -> gr.Blocks:
 def serve(weights: str | None = None, device: str | None = None, **launch: Any) -> None:
     theme = gr.themes.Default(primary_hue="sky", font=["system-ui"], font_mono=["monospace"])  # no fonts from Google
     with tempfile.TemporaryDirectory(prefix="undive-") as results:
-        build(choose_model(None, Look(weights=weights, device=device)), results).launch(theme=theme, **launch)
+        build(choose_model(None, Loading(weights=weights, device=device)), results).launch(theme=theme, **launch)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from . import __version__
 from .errors import describe, log
-from .options import FileOptions, Look, Options
+from .options import Compression, Group, Loading, Look, Options, Piece, Saving
 
 EXTRAS = {"gradio": "app", "distributed": "cluster"}
 
@@ -24,12 +24,25 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"undive: {message} (see {self.prog} --help)\n")
 
 
+def refuse_unused(source: Path, options: dict[str, Any]) -> None:
+    """An option that can do nothing to the one file given is a mistake."""
+    from .media.files import is_photo
+
+    unused = ["sequence"]
+    if is_photo(source):
+        unused += [declared.name for declared in (*fields(Piece), *fields(Compression))]
+    for name in unused:
+        if name in options:
+            raise ValueError(f"--{name} does not apply to {source}")
+
+
 def enhance(inputs: list[str], output: str | None, cluster: str | None, **options: Any) -> None:
-    Options(**options)  # before the slow imports
-    from .batch import enhance_file, enhance_folder
+    chosen = Options(**options)  # before the slow imports
+    from .pipelines.folder import enhance_folder, write_file
 
     if len(inputs) == 1 and not Path(inputs[0]).is_dir() and not cluster:
-        written = str(enhance_file(inputs[0], output, **options))
+        refuse_unused(Path(inputs[0]), options)
+        written = str(write_file(Path(inputs[0]), output, None, chosen))
     else:
         with ExitStack() as stack:
             executor = None
@@ -44,7 +57,7 @@ def enhance(inputs: list[str], output: str | None, cluster: str | None, **option
 
 
 def score(source: str, reference: str | None, as_json: bool) -> None:
-    from .scores import average, score_files
+    from .tools.score import average, score_files
 
     files = score_files(source, reference)
     mean, folder = average(list(files.values())), Path(source).is_dir()
@@ -57,7 +70,7 @@ def score(source: str, reference: str | None, as_json: bool) -> None:
 
 
 def lut(source: str, output: str | None, **options: Any) -> None:
-    from .lut import write_lut
+    from .tools.lut import write_lut
 
     path, psnr = write_lut(source, output, **options)
     if not options.get("quiet"):
@@ -71,7 +84,7 @@ def app(port: int | None, **options: Any) -> None:
 
 
 def sample(output: str | None, overwrite: bool) -> None:
-    from .sample import write_sample
+    from .tools.sample import write_sample
 
     print(f"{write_sample(output, overwrite=overwrite)} (simulated)")
 
@@ -81,27 +94,26 @@ def parser() -> Parser:
     root.add_argument("--version", action="version", version=f"undive {__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Any, text: str, output: str = "", options: tuple[Any, ...] = ()) -> Any:
+    def command(run: Any, text: str, output: str = "", groups: tuple[type[Group], ...] = ()) -> Any:
         added = commands.add_parser(run.__name__, help=text, description=text)
         added.set_defaults(run=run)
         if output:
             added.add_argument("-o", "--output", help=output)
-        for option in options:
-            added.add_argument(f"--{option.name}", default=argparse.SUPPRESS, **option.metadata["argument"])
+        for group in groups:
+            for option in fields(group):
+                added.add_argument(f"--{option.name}", default=argparse.SUPPRESS, **option.metadata["argument"])
         return added.add_argument
 
-    add = command(
-        enhance, "restore videos, photos or folders", "a file or folder; default NAME_enhanced", fields(Options)
-    )
+    add = command(enhance, "restore videos, photos or folders", "a file or folder; default NAME_enhanced", (Options,))
     add("inputs", nargs="+", metavar="INPUT")
     add("--cluster", metavar="ADDRESS", help="hand the files to this Dask scheduler")
     add = command(score, "print the quality metrics of a photo, clip or folder")
     add("source", metavar="INPUT")
     add("--reference", metavar="REF", help="what it should look like, for PSNR and SSIM")
     add("--json", action="store_true", dest="as_json", help="print JSON")
-    add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", fields(FileOptions))
+    add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", (Look, Loading, Piece, Saving))
     add("source", metavar="INPUT")
-    add = command(app, "compare before and after in the browser", options=fields(Look)[-2:])
+    add = command(app, "compare before and after in the browser", groups=(Loading,))
     add("--port", type=int, help="on this machine only; default 7860 or the next free one")
     add = command(sample, "write a short simulated dive, for a first try", "default sample.mp4")
     add("--overwrite", action="store_true", help="replace an existing output")

@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from einops import reduce
 from torch import Tensor
 
-from .correction import transform
-from .nets.warp import warp
+from .tensors import transform, warp
 
 SSIM_WINDOW, BLOCK = 7, 10
 XYZ_OVER_WHITE = [[0.433953, 0.376219, 0.189828], [0.212671, 0.715160, 0.072169], [0.017758, 0.109477, 0.872766]]

@@ -7,7 +7,7 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 
 from ..errors import MediaError
-from ..planes import CURVE_KNOTS, Encoding, Planes
+from .planes import CURVE_KNOTS, Encoding, Planes
 
 UNTAGGED, BT709, BT601 = 2, 1, 6
 LIMITED, FULL = 1, 2

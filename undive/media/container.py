@@ -13,7 +13,7 @@ from imageio_ffmpeg import get_ffmpeg_exe
 from ..errors import MediaError
 from .boxes import graft
 from .files import CONTAINERS
-from .source import GUARDS, LONGEST_GAP, Source, url
+from .source import GUARDS, LONGEST_GAP, Reading, Source, url
 
 CONVERTED = {
     "audio": {"mp4": "aac", "mov": "pcm_s24le", "matroska": "pcm_s24le", "webm": "libopus"},
@@ -58,7 +58,7 @@ class Container:
 
     def __init__(self, source: Source, output: Path) -> None:
         self.source, self.output, self.form = source, output, CONTAINERS[output.suffix.lower()]
-        self.reading = [word for name, value in GUARDS.items() for word in (f"-{name}", value)]
+        self.guards = [word for name, value in GUARDS.items() for word in (f"-{name}", value)]
         self.tracks: list[tuple[Any, str]] = []  # with the codec of each, or "copy"
         self.lost: list[str] = []
         tried: dict[tuple[str, str], str | None] = {}
@@ -94,27 +94,27 @@ class Container:
     def holds(self, track: Any, codec: str) -> bool:
         source = "-i", url(self.source.path), "-map", f"0:{track.index}"
         try:
-            ffmpeg(*self.reading, *source, "-c", codec, "-t", "1", "-frames", "40", "-f", self.form, url(self.output))
+            ffmpeg(*self.guards, *source, "-c", codec, "-t", "1", "-frames", "40", "-f", self.form, url(self.output))
         except MediaError:
             return False
         return True
 
-    def write(self, picture: Path, duration: float) -> None:
+    def write(self, picture: Path, duration: float, reading: Reading) -> None:
         """Join `picture`, which ends at `duration` seconds, with the rest. Damage in the rest does not lose it."""
         try:
-            self.join(picture, duration)
+            self.join(picture, duration, reading)
         except MediaError:
             if not self.tracks:
                 raise
             self.lost += [f"{track.type} track {track.index} (it could not be copied)" for track, _ in self.tracks]
-            self.tracks, self.source.damaged = [], True
-            self.join(picture, duration)
+            self.tracks, reading.damaged = [], True
+            self.join(picture, duration, reading)
 
-    def join(self, picture: Path, duration: float) -> None:
+    def join(self, picture: Path, duration: float, reading: Reading) -> None:
         source, shift = self.source, ["-itsoffset", f"{-self.source.origin:.6f}"]
         if source.cut:
             shift += ["-ss", f"{source.origin - (source.container.start_time or 0) / 1e6:.6f}"]
-        command = ["-copyts", "-i", url(picture), *self.reading, *shift, "-i", url(source.path)]
+        command = ["-copyts", "-i", url(picture), *self.guards, *shift, "-i", url(source.path)]
         command += ["-map", "0:v", "-c:0", "copy", "-map_metadata", "1", "-map_chapters", "1"]
         command += ["-map_metadata:s:0", f"1:s:{source.stream.index}", "-metadata:s:0", "encoder="]
         for place, (track, codec) in enumerate(self.tracks, 1):
@@ -123,7 +123,7 @@ class Container:
             command += [f"-map_metadata:s:{place}", f"1:s:{track.index}"]
             command += [f"-b:{place}", f"{128 * track.channels}k"] if codec in ("aac", "libopus") else []
             command += [f"-copypriorss:{place}", "0"] * (source.cut and track.type != "video")
-        command += ["-t", f"{duration:.6f}"] * source.cut + ["-bsf:a", CONTINUE] * source.restarted
+        command += ["-t", f"{duration:.6f}"] * source.cut + ["-bsf:a", CONTINUE] * reading.restarted
 
         tags = [source.container.metadata, *(track.metadata for track in source.container.streams)]
         if timecode := next((found["timecode"] for found in tags if "timecode" in found), None):

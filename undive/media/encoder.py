@@ -16,10 +16,11 @@ from av.codec.context import Flags
 from av.video.frame import PictureType
 
 from ..errors import MediaError
-from ..options import PRESETS, Options
+from ..options import PRESETS, Compression
 from . import colour
 from .files import CONTAINERS, HOLDS, family
-from .source import Source, side_data, url
+from .integrity import is_uneven
+from .source import Source, fraction, side_data, url
 
 ENCODERS = {"h264": "libx264", "hevc": "libx265", "av1": "libsvtav1", "prores": "prores_aw"}
 TIMESCALE = {"movie_timescale": "720000"}  # the default rounds the picture's start to a millisecond
@@ -38,7 +39,8 @@ class Track(NamedTuple):
     @classmethod
     def of(cls, source: Source) -> "Track":
         aspect, fields = source.stream.sample_aspect_ratio, source.stream.codec_context.field_order
-        return cls(source.rate, source.tick, source.variable, aspect, source.display_matrix, fields)
+        variable = is_uneven(source.container, source.stream)
+        return cls(source.rate, source.tick, variable, fraction(aspect), source.display_matrix, fields)
 
 
 def choose_codec(output: Path, asked: str | None, frame: VideoFrame, stored: str = "") -> str:
@@ -94,7 +96,9 @@ def hdr10(frame: VideoFrame, codec: str) -> list[str]:
     return found
 
 
-def settings(codec: str, options: Options, frame: VideoFrame, layout: VideoFormat, variable: bool) -> dict[str, str]:
+def settings(
+    codec: str, options: Compression, frame: VideoFrame, layout: VideoFormat, variable: bool
+) -> dict[str, str]:
     """B-frames are off at a variable rate, where they make the container declare too short a duration."""
     crf = f"{(25 if family(codec) == 'av1' else 18) if options.crf is None else options.crf:g}"
     if family(codec) in ("h264", "hevc") and float(crf) > 51:
@@ -115,7 +119,7 @@ def settings(codec: str, options: Options, frame: VideoFrame, layout: VideoForma
 
 @contextmanager
 def encoder(
-    path: Path, codec: str, first: VideoFrame, track: Track, options: Options
+    path: Path, codec: str, first: VideoFrame, track: Track, options: Compression
 ) -> Iterator[Callable[[VideoFrame], None]]:
     """A function that encodes frames like `first` into `path`. What the codec cannot do is refused on entry."""
     layout = choose_format(codec, first)
@@ -177,7 +181,7 @@ def encoder(
             container.close()
 
 
-def write_clip(path: Path, pictures: Iterable[np.ndarray], rate: float, options: Options) -> None:
+def write_clip(path: Path, pictures: Iterable[np.ndarray], rate: float, options: Compression) -> None:
     """Encode (H, W, 3) RGB arrays at an even rate."""
     frames = (VideoFrame.from_ndarray(p, "rgb24" if p.dtype == np.uint8 else "rgb48le") for p in pictures)
     first, exact = next(frames), Fraction(rate).limit_denominator(1001)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .warp import warp
+from ..tensors import warp
 
 REACH, FLOW_SCALE, LEVELS = 4, 20, range(6, 1, -1)
 # Dense near the centre, a chequerboard further out.

@@ -8,6 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 CELLS, BINS, WIDTH = 16, 8, 64
+COEFFICIENTS = 12  # a row-major 3x3 matrix, then three offsets
 
 
 def convolutions(widths: list[int], strides: list[int]) -> nn.Sequential:
@@ -29,9 +30,9 @@ class GridNet(nn.Module):
             nn.Linear(1024, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, WIDTH)
         )
         self.local = nn.Sequential(*convolutions([WIDTH] * 2, [1]), nn.Conv2d(WIDTH, WIDTH, 3, 1, 1, bias=False))
-        self.out = nn.Conv2d(WIDTH, 12 * BINS, 1)
+        self.out = nn.Conv2d(WIDTH, COEFFICIENTS * BINS, 1)
         nn.init.zeros_(self.out.weight)  # start at an illumination of 1 everywhere
-        self.out.bias = nn.Parameter((torch.arange(12 * BINS) % 12 >= 9).float())
+        self.out.bias = nn.Parameter((torch.arange(COEFFICIENTS * BINS) % COEFFICIENTS >= 9).float())
 
     def forward(self, picture: Tensor, prior: Tensor, context: Tensor | float = 0) -> tuple[Tensor, Tensor]:
         """Returns the grid and the global features (B, 64), to which `context` has been added."""

@@ -1,1 +1,1 @@
-"""Where weights come from. Everything here returns paths, configurations and state dicts, never a model."""
+"""Where weights come from: model folders, the Hub, and other people's checkpoints."""

@@ -49,7 +49,9 @@ SLOWTV = [
     (r"decoders\.disp\.|mlp\.|conv\.", ""),
 ]
 FASTFLOWNET = [
-    (r"pconv(\d)_(\d)", lambda m: f"{'coarse' if m[1] == '3' else 'fine'}.{int(m[2]) - 1 + 2 * (m[1] == '2')}"),
+    (r"pconv1_(\d)", lambda m: f"fine.{int(m[1]) - 1}"),
+    (r"pconv2_(\d)", lambda m: f"fine.{int(m[1]) + 1}"),
+    (r"pconv3_(\d)", lambda m: f"coarse.{int(m[1]) - 1}"),
     (r"rconv", "context."),
     (r"decoder(\d)\.conv(\d)", lambda m: f"decoders.{m[1]}.{int(m[2]) - 1}"),
     (r"^up", "up."),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from tqdm import tqdm
 
-from ..output import staging
+from ..media.staging import staging
 from . import convert
 from .convert import State, read_checkpoint
 

@@ -1,0 +1,124 @@
+"""The kernel against the torch definition, which is also what runs on a GPU."""
+
+import av
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from support import difference, read
+from undive import UnDIVE, enhance_video
+from undive.analysis.correction import Correction, restore
+from undive.media import colour
+from undive.media.planes import Planes
+from undive.render.frames import render_planes, views, with_torch
+from undive.render.thumbnail import thumbnail
+
+SIZES = [
+    (1, 1),
+    (1, 37),
+    (29, 1),
+    (2, 2),
+    (36, 301),
+    (701, 603),
+    *np.random.default_rng(0).integers(3, 200, (3, 2)).tolist(),
+]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]),
+]
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def wild(request):
+    """A model and a correction in which every weight matters."""
+    torch.manual_seed(0)
+    model = UnDIVE().requires_grad_(False)
+    model.guide.out.weight += 0.7 * torch.randn(1, 16)
+    grid = 0.15 * torch.randn(1, 12, 8, 16, 16) + 0.8 * (torch.arange(12) >= 9).view(12, 1, 1, 1)
+    correction = Correction(
+        1.3 * torch.eye(3) + 0.2 * torch.randn(1, 3, 3), 0.2 * torch.rand(1, 3, 9, 7), grid, torch.tensor([0.9])
+    )
+    return model, correction, torch.device(request.param)
+
+
+def both(source, wild):
+    model, correction, device = wild
+    results = [source._replace(arrays=tuple(np.zeros_like(array) for array in source.arrays)) for _ in range(2)]
+    kernel, definition = (r._replace(arrays=r.arrays[:1] * 3) if r.packed else r for r in results)
+    render_planes(source, kernel, correction, model.cpu(), 0.8, threads=2)
+    moved, model = Correction(*(field.to(device) for field in correction)), model.to(device)
+    with_torch(source, definition, lambda frames: restore(frames, moved, model, 0.8)[0], device)
+    assert difference(kernel.arrays[0], source.arrays[0]).max() > 0
+    return max(difference(a, b).max() for a, b in zip(views(kernel), views(definition), strict=True))
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    ("kind", "peak", "tolerance"), [(np.uint8, 255, 1), (np.uint16, 65535, 30), (np.float32, 1, 5e-4)]
+)
+def test_rgb(size, kind, peak, tolerance, wild):
+    pixels = (np.random.default_rng(1).random((*size, 3)) * peak).astype(kind)
+    assert both(Planes.rgb(pixels), wild) <= tolerance
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    ("layout", "transfer"),
+    [
+        ("yuv420p", 1),
+        ("yuvj422p", 1),
+        ("yuv410p", 1),
+        ("gbrp", 1),
+        ("yuv420p10le", colour.HLG),
+        ("yuv444p12le", colour.PQ),
+    ],
+)
+def test_video(size, layout, transfer, wild):
+    frame, rng = av.VideoFrame(size[1], size[0], layout), np.random.default_rng(2)
+    frame.color_trc, levels = transfer, 2 ** colour.depth(frame.format)
+    for place, array in enumerate(colour.arrays(frame)):
+        array[:] = rng.uniform(*((0.4, 0.6) if place else (0.2, 0.7)), array.shape) * levels
+    source = colour.planes(frame)._replace(interlaced="420" in layout and size[0] % 4 == 0)
+    assert both(source, wild) <= levels / 256
+
+
+def test_fields_do_not_share_chroma(wild):
+    rng, meaning = np.random.default_rng(3), colour.encoding(8, 1, False, 1, 1)
+    arrays = tuple(rng.integers(90, 160, shape, np.uint8) for shape in ((8, 8), (4, 4), (4, 4)))
+    outputs = []
+    for _ in range(2):
+        planes = Planes(tuple(array.copy() for array in arrays), 8, 8, meaning, (2, 2), interlaced=True)
+        render_planes(planes, planes, wild[1], wild[0].cpu(), 1, threads=1)
+        outputs.append(planes.arrays)
+        for array in arrays:
+            array[1::2] += 20
+    assert all((a[::2] == b[::2]).all() and (a[1::2] != b[1::2]).any() for a, b in zip(*outputs, strict=True))
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_the_thumbnail_is_the_one_that_training_sees(size):
+    pixels = np.random.default_rng(4).random((3, *size), np.float32)
+    expected = F.adaptive_avg_pool2d(torch.from_numpy(pixels)[None], 128)
+    for planes in Planes.rgb(pixels, channels_first=True), Planes.rgb(pixels.transpose(1, 2, 0).copy()):
+        torch.testing.assert_close(thumbnail(planes, 128), expected)
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_gpu_gives_the_cpus_video(device, clip, tmp_path):
+    options = {"codec": "ffv1", "dehaze": 0.3}
+    results = [read(enhance_video(clip, tmp_path / f"{name}.mkv", device=name, **options)) for name in ("cpu", device)]
+    assert difference(*results).mean() < 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_model_agrees_with_itself(device, model):
+    torch.manual_seed(0)
+    batch = F.interpolate(
+        torch.rand(2, 3, 5, 5) * torch.tensor([0.3, 0.7, 0.8]).view(3, 1, 1), (67, 131), mode="bilinear"
+    )
+    differentiable = UnDIVE.from_pretrained(device=device)(batch, strength=0.9)
+    with torch.no_grad():
+        fast = model(batch, strength=0.9)
+    assert differentiable.requires_grad and differentiable.device == batch.device
+    assert (differentiable - fast).abs().max() < 1 / 255

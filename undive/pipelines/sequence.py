@@ -1,0 +1,48 @@
+"""Numbered frames in a folder, enhanced as one steady clip."""
+
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from ..analysis.analyser import Analyser
+from ..analysis.correction import Correction
+from ..errors import report_losses
+from ..media.encoder import write_clip
+from ..media.files import is_video
+from ..media.orientation import upright
+from ..media.photos import Photo, read_photo, write_photo
+from ..media.planes import Planes
+from ..media.staging import staging
+from ..model import UnDIVE
+from ..options import Options
+from ..render.frames import render_planes
+from .conveyor import Timed, process
+from .image import recoloured
+
+
+def enhance_sequence(sources: list[Path], targets: list[Path], model: UnDIVE, options: Options) -> None:
+    """Into one target for each frame, or into one video. Frames that are finished still steady their neighbours."""
+    rate, as_video = options.sequence or 1, is_video(targets[0])
+
+    def read(index: int) -> Timed:
+        photo = read_photo(sources[index])
+        return Timed((index, photo), Planes.rgb(photo.colour), index / rate)
+
+    def finish(item: Timed, correction: Correction) -> Photo:
+        (index, photo), colour = item.frame, np.empty_like(item.frame[1].colour)
+        render_planes(item.planes, Planes.rgb(colour), correction, model, options.strength, 1)
+        photo = recoloured(photo, colour, options)
+        if not as_video and (options.overwrite or not targets[index].exists()):
+            with staging(targets[index], options.overwrite, sources[index]) as part:
+                report_losses(targets[index], write_photo(part, photo))
+        return photo
+
+    frames = (read(index) for index in range(len(sources)))
+    with closing(process(frames, rate, Analyser(model, options), finish)) as photos:
+        if not as_video:
+            deque(photos, 0)
+            return
+        with staging(targets[0], options.overwrite) as part:
+            write_clip(part, (np.ascontiguousarray(upright(p.colour, p.orientation)) for p in photos), rate, options)

@@ -1,0 +1,52 @@
+"""Following the camera from frame to frame: its exposure and white balance, its motion, and cuts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+WOBBLE = 0.15  # the largest change of white balance, or loss of light, that is put down to the camera
+CUT = 0.08  # of the frame's brightness: unexplained change from one frame to the next, beyond its recent motion
+FASTEST_FADE = 0.1  # of white, in one frame
+MEMORY = 0.5  # seconds over which `Camera.recent` and `Camera.motion` are averaged
+DIM = 0.05  # added to a frame's brightness, so that a dark frame's noise is not taken for change
+OUTLIER = 20  # a cell that misses the frame's gain by this many medians has moved
+
+
+class Camera(NamedTuple):
+    """The state of a shot at one frame."""
+
+    time: float
+    cells: np.ndarray  # (3, n): the frame's mean colour in each cell
+    exposure: np.ndarray = np.zeros(3)  # logarithms, relative to the shot's first frame
+    recent: float = 0.0  # the mean of `exposure` lately
+    motion: float = 0.0  # the mean of `surprise` lately
+    cut: bool = True  # whether this is a shot's first frame
+
+
+def gain(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Each channel's factor (3,) between two sets of cells (3, n), leaving out those where something moved."""
+    old, new = (cells + (0.02 * cells.mean() + 1e-4) for cells in (old, new))  # an empty channel follows the others
+    rough = np.median(new.sum(0) / old.sum(0))
+    miss = np.abs(new - rough * old).sum(0)
+    weights = np.maximum(1 - (miss / (OUTLIER * np.median(miss) + 1e-4)) ** 2, 0) ** 2
+    return (new @ weights) / (old @ weights)
+
+
+def surprise(old: np.ndarray, new: np.ndarray, factor: float) -> float:
+    """How far a frame is from the last, once that is allowed to brighten a little or to fade."""
+    factor = min(max(factor, 1 - FASTEST_FADE / (old.mean() + 1e-3)), 1 + WOBBLE)
+    return np.abs(new - factor * old).mean() / (max(old.mean(), new.mean()) + DIM)
+
+
+def follow(last: Camera | None, cells: np.ndarray, time: float) -> Camera:
+    """The camera at the frame after `last`. A step back in time is taken as a cut."""
+    if last is None or time < last.time:
+        return Camera(time, cells)
+    step = np.log(gain(last.cells, cells))
+    change = surprise(last.cells, cells, math.exp(step.mean()))
+    if change > CUT + min(3 * last.motion, 2 * CUT):
+        return Camera(time, cells, motion=change / 4)  # it may be a fast pan, whose next frame is then no cut
+    pace, exposure = 1 - math.exp((last.time - time) / MEMORY), last.exposure + step
+    recent = last.recent + pace * (exposure.mean() - last.recent)
+    return Camera(time, cells, exposure, recent, last.motion + pace * (change - last.motion), cut=False)

@@ -1,0 +1,113 @@
+"""A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
+
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from av import VideoFrame
+from tqdm import tqdm
+
+from ..analysis.analyser import Analyser
+from ..analysis.correction import Correction
+from ..errors import DamagedInputError, report_losses
+from ..media import colour, orientation
+from ..media.container import Container
+from ..media.encoder import Track, choose_codec, choose_format, encoder, losses
+from ..media.files import video_suffix
+from ..media.source import Reading, Source, time_of
+from ..media.staging import resolve, staging, sweep
+from ..model import UnDIVE, choose_model
+from ..options import Options, PathLike, documented
+from ..render.frames import render_planes
+from .conveyor import Timed, process
+from .preview import write_preview
+
+
+def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFrame:
+    """One frame that shows both."""
+    across, down = (1, 2) if turn in orientation.SIDEWAYS else (2, 1)
+    both = after.reformat(after.width * across, after.height * down, interpolation="POINT")
+    both.colorspace = after.colorspace if after.format.is_rgb else colour.matrix_of(after)  # its size no longer tells
+    for plane, left, right, target in zip(after.planes, before, *map(colour.arrays, (after, both)), strict=True):
+        joined = orientation.side_by_side(left[:, : plane.width], right[:, : plane.width], turn)
+        target[:, : joined.shape[1]] = joined[: len(target), : target.shape[1]]
+    return both
+
+
+def transcode(
+    source: Source, reading: Reading, picture: Path, codec: str, model: UnDIVE, options: Options
+) -> tuple[int, float]:
+    """Write the enhanced picture track. Returns its number of frames and the time at which it ends."""
+    turn = orientation.of_matrix(source.display_matrix)
+
+    def finish(item: Timed, correction: Correction) -> VideoFrame:
+        before = [array.copy() for array in colour.arrays(item.frame)] if options.compare else None
+        render_planes(item.planes, item.planes, correction, model, options.strength, 1)
+        return compared(before, item.frame, turn) if before else item.frame
+
+    def timed(frame: VideoFrame) -> Timed:
+        frame.make_writable()  # the decoder still predicts from its own copy
+        return Timed(frame, colour.planes(frame), time_of(frame))
+
+    first = compared(colour.arrays(source.first), source.first, turn) if options.compare else source.first
+    frames = (timed(frame) for frame in source.frames(reading))
+    total, count, end = round(source.duration * source.rate) or None, 0, 0.0
+    with (
+        encoder(picture, codec, first, Track.of(source), options) as write,
+        closing(process(frames, float(source.rate), Analyser(model, options), finish)) as finished,
+        tqdm(finished, source.path.name, total, leave=None, unit=" frames", disable=options.quiet or None) as progress,
+    ):
+        for frame in progress:
+            count, end = count + 1, time_of(frame) + float(frame.duration * source.tick)
+            write(frame)
+    return count, end
+
+
+def write_video(path: Path, output: PathLike | None, model: UnDIVE | None, options: Options) -> Path:
+    if options.preview:
+        return write_preview(path, output, model, options)
+    target = resolve(path, output, options.result_name(path.stem, video_suffix(path, options.codec)))
+    with Source(path, options.start, options.end) as video:
+        codec = choose_codec(target, options.codec, video.first, video.stream.codec_context.name)
+        with staging(target, options.overwrite, path) as part:
+            container, reading = Container(video, part), Reading()
+            picture = part.with_name("picture.mov" if codec == "prores" else "picture.mp4")
+            count, end = transcode(video, reading, picture, codec, choose_model(model, options), options)
+            container.write(picture, end, reading)
+        sweep([target])
+        report_losses(target, losses(video.first, choose_format(codec, video.first)) + container.lost)
+        if reading.damaged:
+            declared = f" of a declared {video.duration:.1f} s" if video.duration > end + 0.1 else ""
+            raise DamagedInputError(
+                f"{path} is damaged: recovered {count} frames ({end:.1f} s{declared}) into {target}", target
+            )
+    return target
+
+
+@documented
+def enhance_video(
+    source: PathLike,
+    output: PathLike | None = None,
+    *,
+    strength: float = 1.0,
+    dehaze: float = 0.0,
+    depth: str = "colour",
+    model: UnDIVE | None = None,
+    weights: PathLike | None = None,
+    device: str | None = None,
+    start: float | str | None = None,
+    end: float | str | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    codec: str | None = None,
+    crf: float | None = None,
+    preset: str = "veryfast",
+    compare: bool = False,
+    preview: bool = False,
+) -> Path:
+    """Restore a video's colours and keep everything else. Returns the output, by default `NAME_enhanced` beside it.
+
+    `output` is a file, whose extension chooses the container, or a folder. A damaged recording is enhanced as far as it
+    decodes; then `DamagedInputError` is raised, and that output is kept.
+    """
+    return write_video(Path(source), output, model, Options.among(locals()))

@@ -1,0 +1,19 @@
+"""Operations on batches of pictures (B, C, H, W) that the networks, the renderer and the metrics share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def transform(matrix: Tensor, picture: Tensor) -> Tensor:
+    """Multiply every pixel of (B, 3, H, W) by (3, 3) or (B, 3, 3)."""
+    return (matrix @ picture.flatten(2)).view(-1, *picture.shape[1:])
+
+
+def warp(picture: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
+    """Equation 9: result(p) = picture(p + flow(p)), for a flow (B, 2, H, W) of x and y in pixels."""
+    height, width = picture.shape[2:]
+    picture, flow = picture.float(), flow.float()  # bfloat16 cannot tell neighbouring pixels' places apart
+    x = (torch.arange(width, device=flow.device) + flow[:, 0] + 0.5) / width
+    y = (torch.arange(height, device=flow.device)[:, None] + flow[:, 1] + 0.5) / height
+    return F.grid_sample(picture, 2 * torch.stack([x, y], -1) - 1, padding_mode=padding, align_corners=False)
