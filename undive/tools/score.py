@@ -17,7 +17,7 @@ from ..media.photos import read_photo
 from ..media.planes import Planes
 from ..media.source import Reading, Source
 from ..options import PathLike
-from ..thumbnail import fitted, thumbnail
+from ..render.thumbnail import fitted, thumbnail
 
 FRAMES = 16  # of a clip that get the per-picture metrics
 Scores = dict[str, float]
