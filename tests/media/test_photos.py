@@ -10,7 +10,7 @@ from PIL import Image, ImageCms, ImageOps
 
 import undive
 from support import SHARED, difference, needs_shared, psnr, read
-from undive.media.photos import Photo, write_photo
+from undive.media.photos import Photo, read_photo, read_record, write_photo
 
 pillow_heif.register_heif_opener()
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -79,6 +79,21 @@ def test_sixteen_bits_survive_tiff_and_png(channels, order, tmp_path):
         result = undive.enhance_image(source, tmp_path / "c.tif", strength=0, overwrite=True)
         assert difference(tifffile.imread(result), pixels).max() <= 1
         assert Image.open(result).info["icc_profile"] == PROFILE
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".bmp"])
+def test_a_record_replaces_only_an_earlier_record(suffix, picture, tmp_path):
+    path, record = tmp_path / f"a{suffix}", """undive <a & 'b'> "c" \\1 %s"""
+    packet = b'<rdf:RDF><rdf:Description rdf:about="" xmp:Rating="5"/></rdf:RDF>'
+    write_photo(path, Photo(picture, tags={"xmp": packet}))
+    assert read_record(path) == read_record(tmp_path / "absent.jpg") == ""
+    for text in "earlier", record:
+        write_photo(path, read_photo(path), text)
+        assert read_record(path) == text
+    data = path.read_bytes()
+    assert data.count(b"xmlns:undive") == 1 and (suffix == ".bmp" or b'xmp:Rating="5"' in data)
+    path.write_bytes(data[:-300])
+    assert read_record(path) == ""
 
 
 def test_a_deep_turned_tiff_stays_upright(picture, tmp_path):

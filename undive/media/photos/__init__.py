@@ -12,9 +12,11 @@ from typing import Any, Self
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
-from ..errors import MediaError
-from .files import PHOTOS, require_file
-from .orientation import upright
+from ...errors import MediaError
+from ..files import PHOTOS, require_file
+from ..orientation import upright
+from . import xmp
+from .record import read_record as read_record
 
 MAX_PIXELS = 150_000_000
 KEPT = "exif", "icc_profile", "nclx_profile", "xmp", "dpi", "comment"
@@ -194,9 +196,11 @@ def photo_format(path: Path) -> str:
     return PHOTOS[path.suffix.lower()]
 
 
-def write_photo(path: Path, photo: Photo) -> list[str]:
-    """Returns what the format could not hold."""
+def write_photo(path: Path, photo: Photo, record: str = "") -> list[str]:
+    """`record` is a line of ASCII for `read_record` to find. Returns what the format could not hold."""
     kind, tags = photo_format(path), photo.tags
+    if packet := xmp.with_record(tags.get("xmp", b""), record):
+        tags = tags | {"xmp": packet}
     bits, alpha = 16 if kind in ("PNG", "TIFF", "HEIF") else 8, kind not in ("JPEG", "BMP")
     pixels = photo.channels(bits, alpha)
     if max(pixels.shape) > {"JPEG": 65_500, "WEBP": 16_383}.get(kind, MAX_PIXELS):
@@ -214,5 +218,8 @@ def write_photo(path: Path, photo: Photo) -> list[str]:
         Image.fromarray(upright(pixels, photo.orientation) if kind == "BMP" else pixels).save(
             path, kind, quality=95, **tags
         )
+    if kind == "BMP" and record:
+        with path.open("ab") as file:
+            file.write(xmp.with_record(b"", record))
     lost = ["transparency"] * (photo.alpha is not None and not alpha) + ["16 bits"] * (8 * photo.colour.itemsize > bits)
     return lost + ["EXIF and the colour profile"] * (kind == "BMP" and bool({"exif", "icc_profile"} & tags.keys()))
