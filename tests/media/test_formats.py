@@ -273,10 +273,12 @@ def test_subtitles_cross_containers(tmp_path, model):
 
 def test_the_cameras_boxes_are_kept(tmp_path, model):
     source = make_clip(tmp_path / "in.mp4")
-    at, moov = boxes.read_moov(source)
+    with source.open("rb") as file:
+        moov = boxes.load(file, b"moov")
     spherical = bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + b"<GSpherical:Spherical>true</GSpherical:Spherical>"
     moov = boxes.put(boxes.put(moov, [b"udta", b"FIRM"], b"HD9.01"), [b"trak", b"uuid"], spherical)
-    source.write_bytes(source.read_bytes()[:at] + boxes.pack([(b"moov", moov)]))
+    with source.open("r+b") as file:
+        boxes.replace_index(file, moov)
     output = model.enhance_video(source)
     assert b"\0\0\0\x0eFIRMHD9.01" in output.read_bytes() and spherical in output.read_bytes()
     assert len(read(output)) == 20

@@ -13,6 +13,8 @@ from imageio_ffmpeg import get_ffmpeg_exe
 from ..errors import MediaError
 from .boxes import graft
 from .files import CONTAINERS
+from .record import TAG, stamp_file
+from .record import read_record as read_record
 from .source import GUARDS, LONGEST_GAP, Reading, Source, url
 
 CONVERTED = {
@@ -99,18 +101,18 @@ class Container:
             return False
         return True
 
-    def write(self, picture: Path, duration: float, reading: Reading) -> None:
+    def write(self, picture: Path, duration: float, reading: Reading, record: str = "") -> None:
         """Join `picture`, which ends at `duration` seconds, with the rest. Damage in the rest does not lose it."""
         try:
-            self.join(picture, duration, reading)
+            self.join(picture, duration, reading, record)
         except MediaError:
             if not self.tracks:
                 raise
             self.lost += [f"{track.type} track {track.index} (it could not be copied)" for track, _ in self.tracks]
             self.tracks, reading.damaged = [], True
-            self.join(picture, duration, reading)
+            self.join(picture, duration, reading, record)
 
-    def join(self, picture: Path, duration: float, reading: Reading) -> None:
+    def join(self, picture: Path, duration: float, reading: Reading, record: str) -> None:
         source, shift = self.source, ["-itsoffset", f"{-self.source.origin:.6f}"]
         if source.cut:
             shift += ["-ss", f"{source.origin - (source.container.start_time or 0) / 1e6:.6f}"]
@@ -133,6 +135,9 @@ class Container:
             command += ["-movie_timescale", "720000"]
             if any(key.startswith("com.") for key in tags[0]):  # Apple's and Android's keys, GPS among them
                 command += ["-movflags", "use_metadata_tags"]
+        command += ["-metadata", f"{TAG}={'' if self.form in ('mp4', 'mov') else record}"]
         ffmpeg(*command, "-max_interleave_delta", "60000000", "-f", self.form, url(self.output))
         if self.form in ("mp4", "mov") and source.container.format.name.startswith("mov"):
             graft(source.path, self.output, source.cut)
+        if self.form in ("mp4", "mov"):
+            stamp_file(self.output, record)

@@ -20,6 +20,7 @@ from ..options import PRESETS, Compression
 from . import colour
 from .files import CONTAINERS, HOLDS, family
 from .integrity import is_uneven
+from .record import TAG, stamp_file
 from .source import Source, fraction, side_data, url
 
 ENCODERS = {"h264": "libx264", "hevc": "libx265", "av1": "libsvtav1", "prores": "prores_aw"}
@@ -119,7 +120,7 @@ def settings(
 
 @contextmanager
 def encoder(
-    path: Path, codec: str, first: VideoFrame, track: Track, options: Compression
+    path: Path, codec: str, first: VideoFrame, track: Track, options: Compression, record: str = ""
 ) -> Iterator[Callable[[VideoFrame], None]]:
     """A function that encodes frames like `first` into `path`. What the codec cannot do is refused on entry."""
     layout = choose_format(codec, first)
@@ -136,6 +137,8 @@ def encoder(
     form = CONTAINERS[path.suffix.lower()]
     tagged = {"movflags": "write_colr"} if codec == "ffv1" else {}  # it has no colour tags of its own
     container = av.open(url(path), "w", form, options=TIMESCALE | tagged if form in ("mp4", "mov") else {})
+    if record and form not in ("mp4", "mov"):
+        container.metadata[TAG] = record
     try:
         chosen = settings(codec, options, first, layout, track.variable)
         stream: Any = container.add_stream(ENCODERS.get(codec, codec), min(track.rate, Fraction(240)), chosen)
@@ -170,6 +173,8 @@ def encoder(
         yield write
         write(None)
         container.close()
+        if form in ("mp4", "mov"):
+            stamp_file(path, record)
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise
@@ -181,11 +186,12 @@ def encoder(
             container.close()
 
 
-def write_clip(path: Path, pictures: Iterable[np.ndarray], rate: float, options: Compression) -> None:
+def write_clip(path: Path, pictures: Iterable[np.ndarray], rate: float, options: Compression, record: str = "") -> None:
     """Encode (H, W, 3) RGB arrays at an even rate."""
     frames = (VideoFrame.from_ndarray(p, "rgb24" if p.dtype == np.uint8 else "rgb48le") for p in pictures)
     first, exact = next(frames), Fraction(rate).limit_denominator(1001)
-    with encoder(path, choose_codec(path, options.codec, first), first, Track(exact, 1 / exact), options) as write:
+    codec = choose_codec(path, options.codec, first)
+    with encoder(path, codec, first, Track(exact, 1 / exact), options, record) as write:
         for index, frame in enumerate(chain([first], frames)):
             frame.pts, frame.duration, frame.time_base = index, 1, 1 / exact
             write(frame.reformat(first.width, first.height))
