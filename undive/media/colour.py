@@ -7,15 +7,14 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 
 from ..errors import MediaError
-from .planes import CURVE_KNOTS, Encoding, Planes
+from .curves import HLG, PQ, hdr_curves
+from .planes import Encoding, Planes
 
 UNTAGGED, BT709, BT601 = 2, 1, 6
 LIMITED, FULL = 1, 2
-PQ, HLG = 16, 18
 # The share of red and of blue in luma.
 LUMA = {BT709: (0.2126, 0.0722), 4: (0.30, 0.11), 5: (0.299, 0.114), BT601: (0.299, 0.114), 7: (0.212, 0.087)}
 LUMA |= {9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
-REFERENCE_WHITE, HLG_PEAK = 203, 1000  # nits, from BT.2408
 FROM_BT2020 = [[1.660491, -0.587641, -0.072850], [-0.124550, 1.132900, -0.008349], [-0.018151, -0.100579, 1.118730]]
 FROM_P3 = [[1.224940, -0.224940, 0], [-0.042057, 1.042057, 0], [-0.019638, -0.078636, 1.098274]]
 GAMUTS = {BT709: np.eye(3), 12: FROM_P3}
@@ -59,25 +58,6 @@ def matrix_of(frame: VideoFrame) -> int:
 def is_full_range(frame: VideoFrame) -> bool:
     usual = frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray"))
     return frame.color_range == FULL or (usual and frame.color_range != LIMITED)
-
-
-def hdr_curves(transfer: int) -> np.ndarray:
-    """The six curves of an `Encoding`, from BT.2100. Light is 1 at reference white, and SDR has a gamma of 2.4."""
-    x = CURVE_KNOTS.astype(float)
-    signal = np.minimum(x, 1.05)
-    if transfer == PQ:
-        m1, m2, c1, c2, c3, peak = 0.1593017578125, 78.84375, 0.8359375, 18.8515625, 18.6875, 10_000 / REFERENCE_WHITE
-        light = peak * (np.maximum(signal ** (1 / m2) - c1, 0) / (c2 - c3 * signal ** (1 / m2))) ** (1 / m1)
-        back = ((c1 + c2 * (x / peak) ** m1) / (1 + c3 * (x / peak) ** m1)) ** m2
-        gain = inverse_gain = np.ones_like(x)
-    else:
-        a, b, c, peak = 0.17883277, 0.28466892, 0.55991073, HLG_PEAK / REFERENCE_WHITE
-        light = np.where(signal < 0.5, signal**2 / 3, (np.exp((signal - c) / a) + b) / 12)
-        back = np.where(x < 1 / 12, np.sqrt(3 * x), a * np.log(np.maximum(12 * x - b, 0.5)) + c)
-        gain, inverse_gain = peak * x**0.2, (x / peak) ** (1 / 1.2) / x
-    y = np.array([light, gain, x ** (1 / 2.4), x**2.4, inverse_gain, back])
-    slope = np.diff(y) / np.diff(x)
-    return np.stack([y[:, :-1] - slope * x[:-1], slope], 2).astype(np.float32)
 
 
 @cache

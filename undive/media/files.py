@@ -10,15 +10,20 @@ from ..errors import MediaError
 PHOTOS = {
     suffix: kind
     for kind, suffixes in {
-        "JPEG": ".jpg .jpeg",
+        "JPEG": ".jpg .jpeg .jpe .jfif",
         "PNG": ".png",
         "TIFF": ".tif .tiff",
         "WEBP": ".webp",
-        "HEIF": ".heic .heif",
+        "HEIF": ".heic .heif .hif",
         "BMP": ".bmp",
     }.items()
     for suffix in suffixes.split()
 }
+RAW_PHOTOS = {
+    *".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .gpr .iiq .kdc .mef .mos .mrw".split(),
+    *".nef .nrw .orf .ori .pef .raf .raw .rw2 .rwl .sr2 .srf .srw .x3f".split(),
+}
+RAW_ADVICE = "raw photos are not supported: export a 16-bit TIFF or a JPEG from your raw editor, and enhance that"
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 # Formats that are only read, and the container that holds their usual sound.
 REWRAPPED = dict.fromkeys([".avi", ".mxf"], ".mov") | dict.fromkeys([".mts", ".m2ts", ".ts", ".mpg", ".gif"], ".mp4")
