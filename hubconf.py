@@ -13,6 +13,7 @@ dependencies = [
     "imageio_ffmpeg",
     "PIL",
     "tqdm",
+    "filelock",
 ]
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 log = logging.getLogger("undive")
+STAGING_PREFIX = ".undive-"  # of the hidden folders that results are written in
 
 
 class MediaError(ValueError):
@@ -42,7 +43,7 @@ def blame(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno is None or (error.filename and ".undive-" not in str(error.filename)):
+        if error.errno is None or (error.filename and STAGING_PREFIX not in str(error.filename)):
             raise
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
 

@@ -1,8 +1,13 @@
 """Operations on batches of pictures (B, C, H, W) that the networks, the renderer and the metrics share."""
 
+import os
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+if hasattr(os, "register_at_fork"):  # a forked child lacks torch's pool of threads, and would wait for it for ever
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def transform(matrix: Tensor, picture: Tensor) -> Tensor:

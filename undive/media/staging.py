@@ -1,15 +1,19 @@
 """Writing a result without risk to the input, to an earlier result or to the disk."""
 
 import os
+import secrets
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ..errors import blame
+from filelock import FileLock
+
+from ..errors import STAGING_PREFIX, blame
 from ..options import PathLike
+
+NOT_LOCKED = OSError, NotImplementedError  # another run has the lock, or the drive has no locks
 
 
 def resolve(source: Path, output: PathLike | None, name: str) -> Path:
@@ -20,8 +24,8 @@ def resolve(source: Path, output: PathLike | None, name: str) -> Path:
     return Path(output, name) if folder else Path(output)
 
 
-def refuse_existing(target: Path, overwrite: bool, source: Path | None) -> None:
-    if source and target.exists() and target.samefile(source):
+def refuse_existing(target: Path, overwrite: bool, source: os.stat_result | None) -> None:
+    if source and target.exists() and os.path.samestat(target.stat(), source):
         raise shutil.SameFileError(f"{target} is the input, which is never written to: choose another output")
     if os.path.lexists(target) and not overwrite:
         raise FileExistsError(f"{target} exists: pass --overwrite (overwrite=True) to replace it")
@@ -30,25 +34,48 @@ def refuse_existing(target: Path, overwrite: bool, source: Path | None) -> None:
 
 
 def stamp(target: Path) -> str:
-    return f".undive-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    """How the names of `target`'s hidden folders begin."""
+    return f"{STAGING_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def lock(folder: Path) -> FileLock:
+    """What a run holds while it uses a hidden folder. The system frees it when that run dies."""
+    return FileLock(folder / "lock", timeout=0)
 
 
 def sweep(targets: Iterable[Path]) -> None:
     """Remove what runs that were killed outright left of these files, which are now finished."""
     stamps = {(target.parent, stamp(target)) for target in targets}
-    for folder in {folder for folder, _ in stamps}:
-        for stale in folder.glob(".undive-*"):
-            if (folder, stale.name[: len(stamp(stale))]) in stamps:
-                shutil.rmtree(stale, ignore_errors=True)
+    for parent in {parent for parent, _ in stamps}:
+        for folder in parent.glob(f"{STAGING_PREFIX}*"):
+            if (parent, folder.name[: len(stamp(folder))]) in stamps:
+                with suppress(*NOT_LOCKED):
+                    with lock(folder):
+                        pass  # so nobody is using it
+                    shutil.rmtree(folder)
 
 
 @contextmanager
-def staging(target: Path, overwrite: bool, source: Path | None = None) -> Iterator[Path]:
-    """A path in a hidden folder beside `target`. It becomes `target` if the block succeeds; the folder always goes."""
+def staging(target: Path, overwrite: bool, source: Path | None = None, modified: int | None = None) -> Iterator[Path]:
+    """A path in a hidden folder beside `target`. It becomes `target` if the block succeeds; the folder always goes.
+
+    `modified` is the modification time that `target` gets, in nanoseconds.
+    """
+    original = source.stat() if source else None  # by the end, it may have another name
     target.parent.mkdir(parents=True, exist_ok=True)
-    refuse_existing(target, overwrite, source)
-    with blame(target), tempfile.TemporaryDirectory(prefix=stamp(target), dir=target.parent) as folder:
-        part = Path(folder, "part" + target.suffix)
+    refuse_existing(target, overwrite, original)
+    folder = target.with_name(stamp(target) + secrets.token_hex(4))
+    with blame(target), ExitStack() as stack:
+        folder.mkdir()  # not mkdtemp, whose owner-only access the result would inherit on Windows
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        with suppress(*NOT_LOCKED):
+            stack.enter_context(lock(folder))
+        part = folder / f"part{target.suffix}"
         yield part
-        refuse_existing(target, overwrite, source)
+        with part.open("r+b") as file:
+            os.fsync(file)  # the input may be erased as soon as this returns
+        if modified is not None:
+            with suppress(OSError):  # some network drives refuse, which is no reason to lose the result
+                os.utime(part, ns=(modified, modified))
+        refuse_existing(target, overwrite, original)
         part.replace(target)

@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, as_completed
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
@@ -20,7 +20,7 @@ from ..model import UnDIVE, choose_model
 from ..options import Loading, Options, PathLike, documented
 from .image import write_image
 from .sequence import enhance_sequence
-from .threads import single_threaded_torch
+from .threads import single_threaded_torch, worker_pool
 from .video import write_video
 
 OURS = re.compile(r".*_(enhanced|compare|preview)(_\d+)?")
@@ -158,7 +158,7 @@ def enhance_folder(
     # A clip fills every core by itself, and on this thread it stops at once on Ctrl-C.
     shared = [job for job in left if executor or not is_clip(job)]
     with tqdm(total=len(left), unit=" files", disable=chosen.quiet or None) as progress:
-        with single_threaded_torch() as threads, ThreadPoolExecutor(min(threads, 8)) as pool:
+        with single_threaded_torch() as threads, worker_pool(min(threads, 8)) as pool:
             futures, silent = dict[Future[None], Job](), replace(chosen, quiet=True)
             try:
                 for job in shared:
