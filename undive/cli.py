@@ -4,7 +4,6 @@ import argparse
 import gc
 import json
 import logging
-import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from .errors import describe, log
 from .options import Compression, Group, Loading, Look, Options, Piece, Saving
 
 EXTRAS = {"gradio": "app", "distributed": "cluster"}
+SIGNALLED = 128  # plus the signal's number is the exit status, as shells have it
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,22 +38,25 @@ def refuse_unused(source: Path, options: dict[str, Any]) -> None:
 
 def enhance(inputs: list[str], output: str | None, cluster: str | None, **options: Any) -> None:
     chosen = Options(**options)  # before the slow imports
-    from .pipelines.folder import enhance_folder, write_file
+    from .pipelines.folder import write_file, write_folder
 
     if len(inputs) == 1 and not Path(inputs[0]).is_dir() and not cluster:
         refuse_unused(Path(inputs[0]), options)
-        written = str(write_file(Path(inputs[0]), output, None, chosen))
-    else:
-        with ExitStack() as stack:
-            executor = None
-            if cluster:
-                from distributed import Client
+        written = write_file(Path(inputs[0]), output, None, chosen)
+        if not chosen.quiet:
+            print(written)
+        return
+    with ExitStack() as stack:
+        executor = None
+        if cluster:
+            from distributed import Client
 
-                executor = stack.enter_context(Client(cluster)).get_executor(pure=False)
-            outputs = enhance_folder(inputs, output, executor=executor, **options)
-        written = f"{len(outputs)} files in {os.path.commonpath([path.parent for path in outputs])}"
-    if not options.get("quiet"):
-        print(written)
+            executor = stack.enter_context(Client(cluster)).get_executor(pure=False)
+        summary = write_folder(inputs, output, executor, None, chosen)
+    if summary.unsupported:
+        log.warning("%s", summary)
+    elif not chosen.quiet:
+        print(summary)
 
 
 def score(source: str, reference: str | None, as_json: bool) -> None:
@@ -143,7 +146,7 @@ def main(arguments: list[str] | None = None) -> int:
         chosen.pop("run")(**chosen)
     except KeyboardInterrupt as interrupt:
         log.error("stopped")
-        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+        return SIGNALLED + (interrupt.args[0] if interrupt.args else signal.SIGINT)
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise

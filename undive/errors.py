@@ -24,12 +24,12 @@ class DamagedInputError(MediaError):
 class BatchError(ValueError):
     """Some files failed. The others were finished."""
 
-    def __init__(self, failures: dict[Path, Exception], outputs: list[Path]) -> None:
-        super().__init__(failures, outputs)
-        self.failures, self.outputs = failures, outputs
+    def __init__(self, failures: dict[Path, Exception], outputs: list[Path], summary: str) -> None:
+        super().__init__(failures, outputs, summary)
+        self.failures, self.outputs, self.summary = failures, outputs, summary
 
     def __str__(self) -> str:
-        return f"{len(self.failures)} of {len(self.failures) + len(self.outputs)} files failed"
+        return self.summary
 
 
 def report_losses(output: Path, lost: list[str]) -> None:

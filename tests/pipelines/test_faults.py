@@ -14,6 +14,7 @@ import pytest
 import undive
 from support import ENVIRONMENT, TONE, ffmpeg, make_clip, python, read
 from undive.media import container
+from undive.pipelines.record import Record
 
 
 def listing(folder):
@@ -131,14 +132,14 @@ def test_sound_that_fails_late_does_not_lose_the_picture(clip, tmp_path, monkeyp
     with pytest.raises(undive.DamagedInputError):
         undive.enhance_video(clip, tmp_path / "out.mp4")
     assert len(read(tmp_path / "out.mp4")) == 20 and "audio track 1" in caplog.text
+    assert Record.read(tmp_path / "out.mp4").damaged
 
 
 def test_random_damage_never_hangs_or_crashes(tmp_path):
     rng, names = np.random.default_rng(0), ["a.mp4", "a.mkv", "a.mts", "a.avi"]
     for name in names:
-        data = make_clip(
-            tmp_path / name, TONE, "-c:v libx264 -pix_fmt yuv420p", "-movflags faststart" * (name == "a.mp4")
-        ).read_bytes()
+        layout = "-movflags faststart" if name == "a.mp4" else ""
+        data = make_clip(tmp_path / name, TONE, "-c:v libx264 -pix_fmt yuv420p", layout).read_bytes()
         for index in range(10):
             broken = np.frombuffer(data, np.uint8).copy()
             broken[rng.integers(len(data) // (1 + index % 3 * 4), size=8)] = rng.integers(256, size=8)

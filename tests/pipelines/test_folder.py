@@ -1,8 +1,12 @@
+import errno
 import os
 import shutil
 import signal
+import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from distributed import LocalCluster
 from PIL import Image
 
 import undive
+import undive.model
 from support import ROOT, difference, ffmpeg, make_clip, read, reef, tensor
 from undive.metrics import flicker
 
@@ -22,7 +27,7 @@ def files(folder):
 def card(tmp_path, clip):
     (folder := tmp_path / "card/DCIM").mkdir(parents=True)
     (folder / ".Trashes").mkdir()
-    for name in "GX01.MP4", "GL01.LRV", "._GX01.MP4", ".Trashes/old.mp4", "GX01_enhanced.MP4":
+    for name in "GX01.MP4", "GL01.LRV", "._GX01.MP4", ".Trashes/old.mp4":
         shutil.copy(clip, folder / name)
     for name in "a.JPG", "GX01.THM":
         Image.fromarray(reef()).save(folder / name, "JPEG")
@@ -32,11 +37,12 @@ def card(tmp_path, clip):
 def test_a_card_is_mirrored_once(card, command):
     output = card / "out"
     assert command("enhance", card, "-o", output)[0] == 0
-    times = [path.stat().st_mtime_ns for path in output.rglob("*.*")]
-    status, _, errors = command("enhance", card, "-o", output)
-    assert status == 0 and "skipping 2 of 2" in errors[0]
+    times = [path.stat().st_ctime_ns for path in output.rglob("*.*")]
+    status, said, errors = command("enhance", card, "-o", output)
+    assert (status, errors) == (0, [])
+    assert said == f"0 done, 2 skipped as finished, 0 failed, 0 not supported; results are in {output}/DCIM\n"
     assert files(output) == ["DCIM/GX01.MP4", "DCIM/a.JPG"]
-    assert times == [path.stat().st_mtime_ns for path in output.rglob("*.*")]
+    assert times == [path.stat().st_ctime_ns for path in output.rglob("*.*")]
 
 
 def test_results_beside_the_inputs_never_replace_them(card):
@@ -67,8 +73,85 @@ def test_a_bad_file_does_not_stop_the_rest(card, tmp_path, command):
     (card / "0.jpg").write_text("junk")
     (card / "0.mp4").write_text("junk")
     status, _, errors = command("enhance", card, tmp_path / "gone.mp4", "-o", tmp_path / "out")
-    assert status == 1 and errors[-1] == "undive: 3 of 5 files failed" and len(errors) == 4
+    assert status == 1 and len(errors) == 4
+    assert errors[-1].startswith("undive: 2 done, 0 skipped as finished, 3 failed, 0 not supported")
     assert files(tmp_path / "out") == ["card/DCIM/GX01.MP4", "card/DCIM/a.JPG"]
+
+
+def test_every_file_is_enhanced_or_accounted_for(card, clip, tmp_path, command):
+    for name in "wreck_preview.mp4", "no_such_extension.xyz", "raw.CR3":
+        shutil.copy(clip, card / name)
+    for name in "notes.txt", "more.TXT", "LICENSE", "DCIM/GX01.XMP", "Thumbs.db":
+        (card / name).write_text("words")
+    os.mkfifo(card / "pipe")
+    undive.enhance_image(card / "DCIM/a.JPG")
+    status, said, [summary] = command("enhance", card, "-o", tmp_path / "out", "--quiet")
+    assert (status, said) == (0, "")
+    assert files(tmp_path / "out") == ["DCIM/GX01.MP4", "DCIM/a.JPG", "no_such_extension.mp4", "wreck_preview.mp4"]
+    assert (
+        "4 done, 0 skipped as finished, 0 failed, 5 not supported (2 with no extension, 2 .txt, 1 .cr3; raw" in summary
+    )
+    assert "1 left alone" in summary
+
+
+def test_a_card_with_nothing_to_enhance_says_what_it_holds(tmp_path):
+    (tmp_path / "a.ARW").touch()
+    with pytest.raises(undive.MediaError, match=r"1 not supported \(1 .arw; raw photos"):
+        undive.enhance_folder(tmp_path)
+
+
+def test_links_are_followed_once_and_faults_stop_nothing(tmp_path, monkeypatch):
+    card, output = tmp_path / "card", tmp_path / "out"
+    for name in "card/real/a.png", "card/locked/b.png", "elsewhere/c.png":
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.fromarray(reef()).save(tmp_path / name)
+    links = {
+        "alias": "real",
+        "linked": "../elsewhere",
+        "real/back": "..",
+        "up": "..",
+        "loop": "loop",
+        "gone": "nowhere",
+    }
+    for name, destination in links.items():
+        (card / name).symlink_to(destination)
+
+    def iterdir(folder, real=Path.iterdir):  # permissions would not stop root
+        if folder.name == "locked":
+            raise PermissionError(errno.EACCES, "Permission denied", str(folder))
+        return real(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    with pytest.raises(undive.BatchError) as caught:
+        undive.enhance_folder(card, output)
+    assert {path.name for path in caught.value.failures} == {"locked", "loop", "gone"}
+    assert files(output) == ["linked/c.png", "real/a.png"]
+
+
+def test_the_callers_warning_filters_stay(tmp_path):
+    for index in range(24):
+        Image.fromarray(reef()).save(tmp_path / f"{index}.png")
+    undive.enhance_image(tmp_path / "0.png")  # imports add filters of their own
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(8) as executor:
+        undive.enhance_folder(tmp_path, tmp_path / "out", executor=executor)
+    assert warnings.filters == before
+
+
+def test_only_the_workers_need_the_device(card, tmp_path, monkeypatch):
+    submitter, asked = threading.current_thread(), set()
+
+    def pick_device(name, real=undive.model.pick_device):
+        if threading.current_thread() is submitter:
+            return real(name)
+        asked.add(name)
+        return real("cpu")
+
+    monkeypatch.setattr(undive.model, "pick_device", pick_device)
+    with ThreadPoolExecutor(1) as executor:
+        outputs = undive.enhance_folder(card, tmp_path / "out", executor=executor, device="cuda:99")
+    undive.model.bundled.cache_clear()
+    assert len(outputs) == 2 and asked == {"cuda:99"}
 
 
 def test_any_executor_shares_one_model_load(card, tmp_path, model, monkeypatch):
@@ -108,9 +191,9 @@ def test_a_cluster_survives_a_killed_worker(tmp_path, command):
             while len(list(output.glob(".undive-*"))) < 2 and time.monotonic() < deadline:
                 time.sleep(0.005)
             os.kill(cluster.workers[0].pid, signal.SIGKILL)
-            return {path: path.stat().st_mtime_ns for path in output.glob("*.mp4")}
+            return {path: path.stat().st_ctime_ns for path in output.glob("*.mp4")}
 
         killed = pool.submit(kill)
         assert command("enhance", source.parent, "-o", output, "--cluster", cluster.scheduler_address)[0] == 0
-    assert len(killed.result()) < 8 and all(path.stat().st_mtime_ns == then for path, then in killed.result().items())
+    assert len(killed.result()) < 8 and all(path.stat().st_ctime_ns == then for path, then in killed.result().items())
     assert [len(read(path)) for path in output.iterdir()] == [120] * 8

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from collections import deque
 from pathlib import Path
 
 from ..errors import MediaError
@@ -34,6 +35,18 @@ HOLDS = {
     "webm": ("av1",),
 }
 HOMES = {"prores": ".mov", "ffv1": ".mkv"}
+# What cameras and editors put beside a recording: proxies, thumbnails, indexes, telemetry and edits.
+SIDECARS = {*".lrv .lrf .thm .scr .xmp .xml .aae .srt .bdm .bdmv .bim .bup .clpi .cpi .ifo .moi .mpl .mpls".split()}
+# What systems hide without a leading dot.
+HIDDEN = {"$recycle.bin", "system volume information", "lost+found", "thumbs.db", "desktop.ini", "@eadir"}
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name.lower() in HIDDEN
+
+
+def is_sidecar(path: Path) -> bool:
+    return path.suffix.lower() in SIDECARS
 
 
 def is_photo(path: Path) -> bool:
@@ -51,7 +64,9 @@ def family(codec: str) -> str:
 def video_suffix(source: Path, codec: str | None) -> str:
     """The source's own, if that container is written and holds the codec."""
     suffix = source.suffix if source.suffix.lower() in CONTAINERS else REWRAPPED.get(source.suffix.lower(), ".mp4")
-    return suffix if not codec or family(codec) in HOLDS[CONTAINERS[suffix.lower()]] else HOMES.get(codec, ".mp4")
+    if codec and family(codec) not in HOLDS[CONTAINERS[suffix.lower()]]:
+        return HOMES.get(codec, ".mp4")
+    return suffix
 
 
 def require_file(path: Path) -> None:
@@ -66,17 +81,40 @@ def natural(path: Path) -> list[str | int]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", str(path)))]
 
 
+def walk(top: Path) -> tuple[list[Path], dict[Path, OSError]]:
+    """The files under a folder, in order and without hidden ones, and the folders that could not be read.
+
+    Links are followed, unless they lead to a folder that is walked anyway or to one that holds `top`.
+    """
+    files, unreadable = list[Path](), dict[Path, OSError]()
+    pending, seen = deque([top]), set(Path(os.path.realpath(top)).parents)
+    while pending:
+        folder = pending.popleft()
+        real = Path(os.path.realpath(folder))
+        if real in seen:
+            continue
+        seen.add(real)
+        try:
+            paths = sorted(path for path in folder.iterdir() if not is_hidden(path))
+        except OSError as error:
+            unreadable[folder] = error
+            continue
+        for path in paths:
+            if not os.path.isdir(path):
+                files.append(path)
+            elif path.is_symlink():  # last, so that a folder goes by its own name and not by a link's
+                pending.append(path)
+            else:
+                pending.appendleft(path)
+    return sorted(files, key=natural), unreadable
+
+
 def find_media(path: Path) -> list[Path]:
-    """The file itself, or the photos and videos under a folder, in order and without hidden ones."""
+    """The file itself, or the photos and videos under a folder, by their extensions."""
     if not path.is_dir():
         require_file(path)
         return [path]
-
-    def fail(error: OSError) -> None:
+    files, unreadable = walk(path)
+    for error in unreadable.values():
         raise error
-
-    found: list[Path] = []
-    for folder, folders, names in os.walk(path, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith((".", "$", "System Volume Info", "lost+found"))]
-        found += (Path(folder, name) for name in names if not name.startswith("."))
-    return sorted((file for file in found if is_photo(file) or is_video(file)), key=natural)
+    return [file for file in files if is_photo(file) or is_video(file)]

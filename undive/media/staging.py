@@ -56,10 +56,10 @@ def sweep(targets: Iterable[Path]) -> None:
 
 
 @contextmanager
-def staging(target: Path, overwrite: bool, source: Path | None = None, modified: int | None = None) -> Iterator[Path]:
+def staging(target: Path, overwrite: bool, source: Path | None = None, dated: bool = False) -> Iterator[Path]:
     """A path in a hidden folder beside `target`. It becomes `target` if the block succeeds; the folder always goes.
 
-    `modified` is the modification time that `target` gets, in nanoseconds.
+    If `dated`, `target` takes the source's modification time.
     """
     original = source.stat() if source else None  # by the end, it may have another name
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -74,8 +74,8 @@ def staging(target: Path, overwrite: bool, source: Path | None = None, modified:
         yield part
         with part.open("r+b") as file:
             os.fsync(file)  # the input may be erased as soon as this returns
-        if modified is not None:
+        if dated and original:
             with suppress(OSError):  # some network drives refuse, which is no reason to lose the result
-                os.utime(part, ns=(modified, modified))
+                os.utime(part, ns=(original.st_atime_ns, original.st_mtime_ns))
         refuse_existing(target, overwrite, original)
         part.replace(target)

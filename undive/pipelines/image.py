@@ -16,6 +16,7 @@ from ..media.staging import resolve, staging
 from ..model import UnDIVE, check_range, choose_model
 from ..options import Look, Options, PathLike, documented
 from ..render.frames import enhance_planes
+from .record import Recipe
 
 Picture = TypeVar("Picture", Image.Image, np.ndarray)
 
@@ -75,16 +76,20 @@ def recoloured(photo: Photo, colour: np.ndarray, options: Options) -> Photo:
     return replace(photo, colour=side_by_side(photo.colour, colour, photo.orientation), alpha=alpha)
 
 
-def write_image(path: Path, output: PathLike | None, model: UnDIVE | None, options: Options) -> Path:
+def write_image(
+    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
+) -> Path:
     if options.preview:
         from .preview import write_preview  # it loads PyAV, which photos do not need
 
-        return write_preview(path, output, model, options)
-    photo, target = read_photo(path), resolve(path, output, options.result_name(path.stem, path.suffix))
+        return write_preview(path, output, model, options, recipe)
+    model, target = choose_model(model, options), resolve(path, output, options.result_name(path.stem, path.suffix))
+    record = (recipe or Recipe.of(model, options)).record([path], target)
+    photo = read_photo(path)
     photo_format(target)
-    with staging(target, options.overwrite, path) as part:
-        colour = enhance_array(photo.colour, choose_model(model, options), options)
-        lost = write_photo(part, recoloured(photo, colour, options))
+    with staging(target, options.overwrite, path, dated=True) as part:
+        colour = enhance_array(photo.colour, model, options)
+        lost = write_photo(part, recoloured(photo, colour, options), str(record))
     report_losses(target, lost)
     return target
 

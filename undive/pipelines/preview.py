@@ -17,6 +17,7 @@ from ..media.staging import resolve, staging
 from ..model import UnDIVE, choose_model
 from ..options import Options, PathLike, Piece
 from ..render.thumbnail import fitted, to_bytes
+from .record import Recipe
 
 MOMENTS, STRENGTHS, TILE = 6, (0, 0.5, 0.75, 1), 480
 
@@ -48,11 +49,14 @@ def moments(path: Path, count: int, options: Piece) -> Iterator[Moment]:
 
 
 @torch.no_grad()
-def write_preview(path: Path, output: PathLike | None, model: UnDIVE | None, options: Options) -> Path:
+def write_preview(
+    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
+) -> Path:
     """One row for each moment, and one column for each strength."""
     target = resolve(path, output, options.result_name(path.stem, path.suffix))
     photo_format(target)
     model, strengths, rows = choose_model(model, options), sorted({*STRENGTHS, options.strength}), []
+    record = (recipe or Recipe.of(model, options)).record([path], target)
     for moment in moments(path, MOMENTS, options):
         before = fitted(moment.planes, TILE)
         after = model(before, dehaze=options.dehaze, depth=options.depth)
@@ -61,6 +65,8 @@ def write_preview(path: Path, output: PathLike | None, model: UnDIVE | None, opt
         for tile, strength in zip(rows[-1], strengths, strict=True):
             label = f"strength {strength:g}" if strength else f"{when}input"
             ImageDraw.Draw(tile).text((8, 6), label, "white", font_size=16, stroke_width=2, stroke_fill="black")
-    with staging(target, options.overwrite, path) as part:
-        write_photo(part, Photo(np.vstack([np.hstack([np.asarray(tile) for tile in row]) for row in rows])))
+    with staging(target, options.overwrite, path, dated=True) as part:
+        write_photo(
+            part, Photo(np.vstack([np.hstack([np.asarray(tile) for tile in row]) for row in rows])), str(record)
+        )
     return target

@@ -20,11 +20,15 @@ from ..options import Options
 from ..render.frames import render_planes
 from .conveyor import Timed, process
 from .image import recoloured
+from .plan import Job
+from .record import Recipe
 
 
-def enhance_sequence(sources: list[Path], targets: list[Path], model: UnDIVE, options: Options) -> None:
-    """Into one target for each frame, or into one video. Frames that are finished still steady their neighbours."""
+def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options, recipe: Recipe) -> None:
+    """Into one target for each frame, or into one video. Frames that are not `left` still steady their neighbours."""
+    sources, targets = job
     rate, as_video = options.sequence or 1, is_video(targets[0])
+    records = {target: str(recipe.record(shown, target)) for shown, target in job.results() if target in left}
 
     def read(index: int) -> Timed:
         photo = read_photo(sources[index])
@@ -34,9 +38,9 @@ def enhance_sequence(sources: list[Path], targets: list[Path], model: UnDIVE, op
         (index, photo), colour = item.frame, np.empty_like(item.frame[1].colour)
         render_planes(item.planes, Planes.rgb(colour), correction, model, options.strength, 1)
         photo = recoloured(photo, colour, options)
-        if not as_video and (options.overwrite or not targets[index].exists()):
-            with staging(targets[index], options.overwrite, sources[index]) as part:
-                report_losses(targets[index], write_photo(part, photo))
+        if not as_video and targets[index] in left:
+            with staging(targets[index], options.overwrite, sources[index], dated=True) as part:
+                report_losses(targets[index], write_photo(part, photo, records[targets[index]]))
         return photo
 
     frames = (read(index) for index in range(len(sources)))
@@ -44,5 +48,6 @@ def enhance_sequence(sources: list[Path], targets: list[Path], model: UnDIVE, op
         if not as_video:
             deque(photos, 0)
             return
-        with staging(targets[0], options.overwrite) as part:
-            write_clip(part, (np.ascontiguousarray(upright(p.colour, p.orientation)) for p in photos), rate, options)
+        pictures = (np.ascontiguousarray(upright(photo.colour, photo.orientation)) for photo in photos)
+        with staging(targets[0], options.overwrite, sources[0], dated=True) as part:
+            write_clip(part, pictures, rate, options, records[targets[0]])

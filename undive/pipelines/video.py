@@ -1,6 +1,7 @@
 """A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..options import Options, PathLike, documented
 from ..render.frames import render_planes
 from .conveyor import Timed, process
 from .preview import write_preview
+from .record import Recipe
 
 
 def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFrame:
@@ -63,17 +65,24 @@ def transcode(
     return count, end
 
 
-def write_video(path: Path, output: PathLike | None, model: UnDIVE | None, options: Options) -> Path:
+def write_video(
+    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
+) -> Path:
     if options.preview:
-        return write_preview(path, output, model, options)
+        return write_preview(path, output, model, options, recipe)
     target = resolve(path, output, options.result_name(path.stem, video_suffix(path, options.codec)))
+    model = choose_model(model, options)
+    record = (recipe or Recipe.of(model, options)).record([path], target)
     with Source(path, options.start, options.end) as video:
         codec = choose_codec(target, options.codec, video.first, video.stream.codec_context.name)
-        with staging(target, options.overwrite, path) as part:
+        with staging(target, options.overwrite, path, dated=True) as part:
             container, reading = Container(video, part), Reading()
             picture = part.with_name("picture.mov" if codec == "prores" else "picture.mp4")
-            count, end = transcode(video, reading, picture, codec, choose_model(model, options), options)
-            container.write(picture, end, reading)
+            count, end = transcode(video, reading, picture, codec, model, options)
+            record = replace(record, damaged=reading.damaged)
+            container.write(picture, end, reading, str(record))
+            if reading.damaged and not record.damaged:  # the damage is in another track, and showed only now
+                container.write(picture, end, reading, str(replace(record, damaged=True)))
         sweep([target])
         report_losses(target, losses(video.first, choose_format(codec, video.first)) + container.lost)
         if reading.damaged:
