@@ -171,6 +171,13 @@ def test_each_card_keeps_its_own_result_of_one_name(card, out, caplog):
     assert run(2, overwrite=True) == "G1_3.JPG" and written(out)[out / "G1.JPG"] == before[out / "G1.JPG"]
 
 
+def test_repeating_a_wildcard_does_not_enhance_the_results(card):
+    for shift in range(2):
+        shoot(card / f"{shift}.jpg", shift)
+    results, before = undive.enhance_folder(sorted(card.iterdir())), written(card)
+    assert undive.enhance_folder(sorted(card.iterdir())) == results and written(card) == before
+
+
 def test_a_file_that_is_not_ours_needs_overwrite(card, out, command):
     shoot(card / "a.jpg")
     theirs = shoot(out / "a.jpg", 1).read_bytes()

@@ -91,6 +91,8 @@ def take_inventory(inputs: list[Path], output: Path | None, options: Options) ->
     for given in inputs:
         if os.path.isdir(given):
             found.add_folder(given, output, options, among_others=output is not None and len(inputs) > 1)
+        elif len(inputs) > 1 and is_earlier_result(given, given.parent):  # as a second `*.mp4` brings in
+            found.results.append(given)
         else:
             found.add_file(given, output, options)
     real = cache(os.path.realpath)
