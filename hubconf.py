@@ -12,6 +12,8 @@ dependencies = [
     "av",
     "imageio_ffmpeg",
     "PIL",
+    "tifffile",
+    "imagecodecs",
     "tqdm",
     "filelock",
 ]

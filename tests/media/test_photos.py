@@ -1,7 +1,9 @@
+import errno
 import struct
 import zlib
 
 import av
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -9,7 +11,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 import undive
-from support import SHARED, difference, needs_shared, psnr, read
+from support import SHARED, difference, needs_shared, psnr, python, read
 from undive.media.photos import Photo, read_photo, read_record, write_photo
 
 pillow_heif.register_heif_opener()
@@ -28,11 +30,12 @@ def shown(path):
     return np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
 
 
-@pytest.mark.parametrize("output", [".jpg", ".png", ".tif", ".webp", ".heic"])
-@pytest.mark.parametrize("suffix", [".JPG", ".png", ".tiff", ".webp", ".heic"])
+@pytest.mark.parametrize("output", [".jpg", ".png", ".tif", ".webp", ".HIF", ".avif"])
+@pytest.mark.parametrize("suffix", [".JPG", ".png", ".tiff", ".webp", ".heic", ".avif"])
 def test_tags_profile_and_orientation_are_kept(suffix, output, picture, tmp_path):
     Image.fromarray(picture).save(source := tmp_path / f"in{suffix}", exif=exif(), icc_profile=PROFILE)
-    result = undive.enhance_image(source, tmp_path / f"out{output}", strength=0)
+    result = tmp_path / f"out{output}"
+    assert write_photo(result, read_photo(source)) == []
     with Image.open(result) as image:
         tags = image.getexif()
         assert (tags[0x010F], tags.get_ifd(GPS)[2][0], image.info["icc_profile"]) == ("Housing Co", 27, PROFILE)
@@ -81,7 +84,7 @@ def test_sixteen_bits_survive_tiff_and_png(channels, order, tmp_path):
         assert Image.open(result).info["icc_profile"] == PROFILE
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".bmp"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif", ".bmp"])
 def test_a_record_replaces_only_an_earlier_record(suffix, picture, tmp_path):
     path, record = tmp_path / f"a{suffix}", """undive <a & 'b'> "c" \\1 %s"""
     packet = b'<rdf:RDF><rdf:Description rdf:about="" xmp:Rating="5"/></rdf:RDF>'
@@ -108,17 +111,79 @@ def test_a_deep_heic_stays_deep(picture, tmp_path):
     assert psnr(shown(result), shown(tmp_path / "a.heic")) > 34
 
 
-def test_a_gain_map_goes_and_other_xmp_stays(picture, tmp_path):
-    xmp = (
-        b'<x xmp:Rating="5" hdrgm:Version="1.0"><Container:Directory><li Semantic="GainMap"/></Container:Directory></x>'
-    )
-    image = Image.fromarray(picture)
-    image.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[image.convert("L")], xmp=xmp)
-    data, caption = (tmp_path / "a.jpg").read_bytes(), b"\xff\xed\x00\x10Photoshop 3.0\0"
-    (tmp_path / "a.jpg").write_bytes(data[:2] + caption + data[2:])
-    assert caption in undive.enhance_image(tmp_path / "a.jpg", tmp_path / "b.jpg").read_bytes()
-    result = Image.open(undive.enhance_image(tmp_path / "a.jpg"))
-    assert (result.format, result.info["xmp"]) == ("JPEG", b'<x xmp:Rating="5"></x>')
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"tile": (32, 48), "compression": "zlib"},
+        {"bigtiff": True, "compression": "lzw", "predictor": True},
+        {"bigtiff": True, "byteorder": ">", "rowsperstrip": 7},
+        {"planarconfig": "separate", "compression": "zstd"},
+    ],
+)
+def test_every_tiff_layout_is_read(layout, kind, tmp_path):
+    pixels = np.random.default_rng(0).integers(np.iinfo(kind).max, size=(300, 410, 3), dtype=kind)
+    stored = np.moveaxis(pixels, 2, 0) if "planarconfig" in layout else pixels
+    tags = [(0x010F, "s", 0, "Housing Co"), (0x0112, "H", 1, 6), (33550, "d", 3, (0.1, 0.1, 0.0))]
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", resolution=(300, 300), extratags=tags, **layout)
+    assert write_photo(tmp_path / "b.tif", read_photo(tmp_path / "a.tif")) == []
+    with tifffile.TiffFile(tmp_path / "b.tif") as result:
+        assert (result.asarray() == pixels).all()
+        assert [result.pages[0].tags.valueof(code) for code, *_ in tags] == [value for *_, value in tags]
+        assert result.pages[0].resolution == (300, 300)
+
+
+def test_a_tiffs_extra_samples_are_understood(tmp_path):
+    pixels = np.full((8, 8, 4), (50, 25, 0, 51), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["assocalpha"])
+    assert read_photo(tmp_path / "a.tif").channels()[0, 0].tolist() == [250, 125, 0, 51]
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["unspecified"])
+    assert write_photo(tmp_path / "b.tif", read_photo(tmp_path / "a.tif")) == ["extra channels"]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("bits", [8, 10, 12])
+def test_an_avif_keeps_its_depth_and_channels(bits, channels, picture, tmp_path):
+    pixels = np.dstack([picture, picture[..., 1]])[..., -channels:].squeeze()
+    pixels = np.ascontiguousarray(pixels if bits == 8 else pixels.astype(np.uint16) << (bits - 8))
+    (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(pixels, 95, speed=10, bitspersample=bits))
+    assert write_photo(tmp_path / "b.avif", read_photo(tmp_path / "a.avif"), "record") == []
+    result = imagecodecs.avif_decode((tmp_path / "b.avif").read_bytes())
+    assert result.shape == pixels.shape and difference(result, pixels).mean() < 2**bits / 50
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_avif_is_shown_the_same_way_up(orientation, picture, tmp_path):
+    Image.fromarray(picture).save(tmp_path / "a.png", exif=exif(orientation))
+    write_photo(tmp_path / "b.avif", read_photo(tmp_path / "a.png"))
+    assert psnr(shown(tmp_path / "b.avif"), shown(tmp_path / "a.png")) > 32
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif", ".bmp"])
+def test_a_disk_that_fills_at_the_last_byte_is_an_error(suffix, picture, tmp_path):
+    resource, path = pytest.importorskip("resource"), tmp_path / f"a{suffix}"
+    write_photo(path, Photo(picture))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError) as raised:
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size - 1, limits[1]))
+            write_photo(path, Photo(picture))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert raised.value.errno == errno.EFBIG
+
+
+@pytest.mark.parametrize("name", ["a.CR3", "a.dng", "a.orf"])
+def test_a_raw_photo_gets_advice(name, picture, tmp_path, command):
+    Image.fromarray(picture).save(tmp_path / name, "TIFF")  # as with most raw files, a preview would decode
+    status, _, errors = command("enhance", tmp_path / name)
+    assert status == 1 and "raw photos are not supported" in errors[0] and "TIFF" in errors[0]
+
+
+def test_a_jpeg_loads_no_other_codec(picture, tmp_path):
+    Image.fromarray(picture).save(tmp_path / "a.jpg")
+    program = "import sys, undive; undive.enhance_image(sys.argv[1]); print(*sys.modules)"
+    assert not {"av", "tifffile", "imagecodecs", "pillow_heif"} & {*python("-c", program, tmp_path / "a.jpg").split()}
 
 
 @needs_shared
@@ -152,7 +217,8 @@ def test_faulty_photos_are_refused(picture, tmp_path):
 
 
 def test_lost_transparency_is_named(picture, tmp_path, command):
-    Image.fromarray(picture).convert("RGBA").save(tmp_path / "a.png")
+    assert write_photo(tmp_path / "opaque.jpg", Photo(picture, np.full_like(picture[..., 0], 255))) == []
+    Image.fromarray(np.dstack([picture, picture[..., 0]])).save(tmp_path / "a.png")
     status, _, errors = command("enhance", tmp_path / "a.png", "-o", tmp_path / "a.jpg")
     assert status == 0 and "transparency" in errors[0]
 

@@ -16,6 +16,7 @@ PHOTOS = {
         "TIFF": ".tif .tiff",
         "WEBP": ".webp",
         "HEIF": ".heic .heif .hif",
+        "AVIF": ".avif",
         "BMP": ".bmp",
     }.items()
     for suffix in suffixes.split()
@@ -74,6 +75,11 @@ def require_file(path: Path) -> None:
         raise FileNotFoundError(errno.ENOENT, "no such file", str(path))
     if not path.is_file():  # reading a pipe or a device could wait for ever
         raise MediaError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+
+
+def refuse_raw(path: Path) -> None:
+    if path.suffix.lower() in RAW_PHOTOS:
+        raise MediaError(f"cannot read {path}: {RAW_ADVICE}")
 
 
 def natural(path: Path) -> list[str | int]:

@@ -16,7 +16,7 @@ from av.stream import Disposition
 
 from ..errors import MediaError
 from . import colour
-from .files import require_file
+from .files import refuse_raw, require_file
 from .integrity import ends_early
 
 MAX_PIXELS, MAX_SIDE = 8192 * 8192, 16384
@@ -60,6 +60,7 @@ class Source:
 
     def __init__(self, path: Path, start: float | None = None, end: float | None = None) -> None:
         require_file(path)
+        refuse_raw(path)
         self.path, self.start, self.end = path, start or 0.0, math.inf if end is None else end
         self.cut = bool(start) or end is not None
         self.container = self.open()  # describes the file; each pass over the frames opens it again

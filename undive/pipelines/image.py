@@ -43,6 +43,23 @@ def enhance_array(array: np.ndarray, model: UnDIVE, look: Look) -> np.ndarray:
     return result.astype(array.dtype, copy=False)
 
 
+def new_colours(photo: Photo, model: UnDIVE, look: Look) -> np.ndarray:
+    """Enhanced, in the photo's own colour space."""
+    colour = np.empty_like(photo.colour)
+    enhance_planes(photo.planes(), Planes.rgb(colour), Analyser(model, look))
+    return colour
+
+
+def enhance_pillow(picture: Image.Image, model: UnDIVE, look: Look) -> Image.Image:
+    photo = Photo.of_image(picture).without_previews()
+    checked(photo.colour)
+    result = Image.fromarray(replace(photo, colour=new_colours(photo, model, look)).channels())
+    stale = {"transparency", "background", "icc_profile"}  # `photo.tags` has the profile, unless it was CMYK's
+    result.info = {name: value for name, value in picture.info.items() if name not in stale}
+    result.info |= {name: photo.tags[name] for name in ("icc_profile", "exif", "xmp") if name in photo.tags}
+    return result
+
+
 @documented
 def enhance(
     picture: Picture,
@@ -59,13 +76,7 @@ def enhance(
     model = choose_model(model, options)
     if not isinstance(picture, Image.Image):
         return enhance_array(picture, model, options)
-    photo = Photo.of_image(picture)
-    result = Image.fromarray(replace(photo, colour=enhance_array(photo.colour, model, options)).channels())
-    stale = {"transparency", "background"}
-    if picture.mode == "CMYK":
-        stale.add("icc_profile")
-    result.info = {name: value for name, value in picture.info.items() if name not in stale}
-    return result
+    return enhance_pillow(picture, model, options)
 
 
 def recoloured(photo: Photo, colour: np.ndarray, options: Options) -> Photo:
@@ -88,7 +99,7 @@ def write_image(
     photo = read_photo(path)
     photo_format(target)
     with staging(target, options.overwrite, path, dated=True) as part:
-        colour = enhance_array(photo.colour, model, options)
+        colour = new_colours(photo, model, options)
         lost = write_photo(part, recoloured(photo, colour, options), str(record))
     report_losses(target, lost)
     return target

@@ -39,7 +39,7 @@ def moments(path: Path, count: int, options: Piece) -> Iterator[Moment]:
     """Frames from across a video, or the one that a photo is. Their pixels may be overwritten."""
     if is_photo(path):
         photo = read_photo(path)
-        yield Moment(Planes.rgb(np.require(photo.colour, requirements="W")), photo.orientation)
+        yield Moment(photo.planes(), photo.orientation)
         return
     with Source(path, options.start, options.end) as source:
         turn, aspect = orientation.of_matrix(source.display_matrix), float(source.stream.sample_aspect_ratio or 1)

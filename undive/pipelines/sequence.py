@@ -32,7 +32,7 @@ def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options,
 
     def read(index: int) -> Timed:
         photo = read_photo(sources[index])
-        return Timed((index, photo), Planes.rgb(photo.colour), index / rate)
+        return Timed((index, photo), photo.planes(), index / rate)
 
     def finish(item: Timed, correction: Correction) -> Photo:
         (index, photo), colour = item.frame, np.empty_like(item.frame[1].colour)
@@ -48,6 +48,6 @@ def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options,
         if not as_video:
             deque(photos, 0)
             return
-        pictures = (np.ascontiguousarray(upright(photo.colour, photo.orientation)) for photo in photos)
+        pictures = (np.ascontiguousarray(upright(photo.in_srgb().colour, photo.orientation)) for photo in photos)
         with staging(targets[0], options.overwrite, sources[0], dated=True) as part:
             write_clip(part, pictures, rate, options, records[targets[0]])

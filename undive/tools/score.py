@@ -27,7 +27,7 @@ def pictures(path: Path) -> Iterator[tuple[Planes, int, bool]]:
     """Every frame, its orientation, and whether it is one of those to score."""
     if is_photo(path):
         photo = read_photo(path)
-        yield Planes.rgb(photo.colour), photo.orientation, True
+        yield photo.planes(), photo.orientation, True
         return
     with Source(path) as source:
         step = math.ceil(source.duration * source.rate / FRAMES) or 30

@@ -20,11 +20,23 @@ def pattern(names: bytes) -> re.Pattern[bytes]:
 
 
 RECORD = pattern(b"undive:Record")
+EXTENSION = pattern(b"xmpNote:HasExtendedXMP")
+# Thumbnails, and pointers to what follows the picture: a gain map or a motion clip.
+STALE = pattern(
+    rb"x[ma]p:Thumbnails|G?Container:Directory|xmlns:hdrgm|(?:hdrgm:|HDRGainMap:|G?Camera:M(?:otionPhoto|icroVideo))\w*"
+)
+NOTE = b'<rdf:Description rdf:about="" xmlns:xmpNote="http://ns.adobe.com/xmp/note/" xmpNote:HasExtendedXMP="%s"/>'
 
 
 def value(packet: bytes, wanted: re.Pattern[bytes]) -> str:
     found = wanted.search(packet)
     return html.unescape((found["value"] or found["content"] or b"").decode(errors="replace")) if found else ""
+
+
+def with_description(packet: bytes, description: bytes) -> bytes:
+    if b"</rdf:RDF>" not in packet:  # then it describes nothing
+        packet = EMPTY
+    return packet.replace(b"</rdf:RDF>", description + b"</rdf:RDF>", 1)
 
 
 def with_record(packet: bytes, record: str) -> bytes:
@@ -34,6 +46,4 @@ def with_record(packet: bytes, record: str) -> bytes:
     if not record:
         return packet
     ours = OUR_DESCRIPTION % (subject, b' undive:Record="%s"' % html.escape(record).encode("ascii"))
-    if b"</rdf:RDF>" not in packet:  # then it describes nothing
-        packet = EMPTY
-    return packet.replace(b"</rdf:RDF>", ours + b"</rdf:RDF>", 1)
+    return with_description(packet, ours)
