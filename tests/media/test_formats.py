@@ -9,8 +9,7 @@ import pytest
 
 import undive
 from support import SHARED, TONE, difference, ffmpeg, make_clip, needs_shared, psnr, read, reef
-from undive.media import boxes
-from undive.media.container import advance
+from undive.media.clocks import advance
 
 H264 = "-c:v libx264 -preset ultrafast -bf 2 -pix_fmt yuv420p"
 HEVC10 = "-c:v libx265 -preset ultrafast -pix_fmt yuv420p10le"
@@ -117,6 +116,8 @@ def test_everything_but_the_colours_is_kept(name, tmp_path, model):
     if name == "palette.gif":  # becomes an ordinary MP4
         assert after["pixels"] == ("yuv420p", False, 1)
         before |= {"pixels": after["pixels"], "light": after["light"]}
+    if name in ("mjpeg.AVI", "broadcast.mxf"):  # 8 bits of 4:2:2 are made to play anywhere
+        before["pixels"] = ("yuv420p", *before["pixels"][1:])
     if name in ("b_frames.avi", "mjpeg.AVI"):  # its last frames have no times of their own
         times, new_times = times[:-2], new_times[:-2]
     assert after == before
@@ -257,7 +258,7 @@ def test_joined_transport_streams_play_on(tmp_path, model):
         ("in.avi", f"{TONE} -c:a adpcm_ms", "out.mp4", "adpcm_ms"),
         ("in.mp4", f"{TONE} {H264}", "out.webm", "aac"),
         ("in.mkv", f"{TONE} -map 0 -map 0 -map 1 {H264}", "out.mkv", "video track 1"),
-        ("in.mkv", f"{TONE} -vf scale=161:97 -c:v ffv1 -pix_fmt yuv420p -c:a aac", "out.mp4", "chroma format"),
+        ("in.avi", f"{TONE} -c:v mjpeg -pix_fmt yuvj422p -c:a pcm_s16le", "out.mov", "yuvj422p (now yuv"),
     ],
 )
 def test_what_cannot_be_kept_is_named_in_one_line(name, options, output, named, tmp_path, command):
@@ -269,19 +270,6 @@ def test_what_cannot_be_kept_is_named_in_one_line(name, options, output, named, 
 def test_subtitles_cross_containers(tmp_path, model):
     for name, output in ("notes.mp4", "a.mkv"), ("notes.mkv", "a.mp4"):
         assert b"18 metres" in ffmpeg("-i", model.enhance_video(build(name, tmp_path), tmp_path / output), "-f srt -")
-
-
-def test_the_cameras_boxes_are_kept(tmp_path, model):
-    source = make_clip(tmp_path / "in.mp4")
-    with source.open("rb") as file:
-        moov = boxes.load(file, b"moov")
-    spherical = bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + b"<GSpherical:Spherical>true</GSpherical:Spherical>"
-    moov = boxes.put(boxes.put(moov, [b"udta", b"FIRM"], b"HD9.01"), [b"trak", b"uuid"], spherical)
-    with source.open("r+b") as file:
-        boxes.replace_index(file, moov)
-    output = model.enhance_video(source)
-    assert b"\0\0\0\x0eFIRMHD9.01" in output.read_bytes() and spherical in output.read_bytes()
-    assert len(read(output)) == 20
 
 
 @pytest.mark.parametrize("name", ["plain.MP4", "turned.mp4", "mirrored.mov", "odd.mkv"])

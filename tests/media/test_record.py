@@ -38,7 +38,7 @@ def test_a_record_replaces_only_an_earlier_one(suffix, flags, clip, tmp_path):
     assert b"earlier" not in second.read_bytes()
     with av.open(second) as container:
         tags = {key.lower(): value for key, value in container.metadata.items()}
-    assert tags["undive"] == RECORD and "Wreck" in tags["comment"]
+    assert (tags["undive"], tags["comment"]) == (RECORD, "Wreck")
 
 
 def test_what_is_not_a_video_has_no_record(tmp_path):

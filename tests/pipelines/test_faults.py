@@ -13,7 +13,7 @@ import pytest
 
 import undive
 from support import ENVIRONMENT, TONE, ffmpeg, make_clip, python, read
-from undive.media import container
+from undive.media import remux
 from undive.pipelines.record import Record
 
 
@@ -123,16 +123,16 @@ def test_losing_only_the_last_bytes_is_noticed(name, tmp_path):
 
 
 def test_sound_that_fails_late_does_not_lose_the_picture(clip, tmp_path, monkeypatch, caplog):
-    def failing(*arguments, real=container.ffmpeg):
+    def failing(*arguments, real=remux.ffmpeg):
         if "-c:1" in arguments:
             raise undive.MediaError("invalid data")
         real(*arguments)
 
-    monkeypatch.setattr(container, "ffmpeg", failing)
+    monkeypatch.setattr(remux, "ffmpeg", failing)
     with pytest.raises(undive.DamagedInputError):
-        undive.enhance_video(clip, tmp_path / "out.mp4")
-    assert len(read(tmp_path / "out.mp4")) == 20 and "audio track 1" in caplog.text
-    assert Record.read(tmp_path / "out.mp4").damaged
+        undive.enhance_video(clip, tmp_path / "out.mkv")
+    assert len(read(tmp_path / "out.mkv")) == 20 and "audio track 1" in caplog.text
+    assert Record.read(tmp_path / "out.mkv").damaged
 
 
 def test_random_damage_never_hangs_or_crashes(tmp_path):

@@ -3,12 +3,12 @@
 import io
 import struct
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
 from typing import IO, NamedTuple
 
 Box = tuple[bytes, bytes]  # its type and contents
 HEADER, LONG_HEADER = 8, 16
 LARGEST_32_BIT = 2**32 - 1
+VERSION = bytes(4)  # and flags, which many boxes begin with
 
 
 class Span(NamedTuple):
@@ -105,30 +105,3 @@ def replace_index(file: IO[bytes], moov: bytes) -> None:
     file.seek(next(span.start for span in spans(file) if span.kind == b"moov"))
     file.write(pack([(b"moov", moov)]))
     file.truncate()
-
-
-SAMPLE_ENTRY = 78
-PROJECTION = (b"st3d", b"sv3d", b"uuid")
-
-
-def graft(source: Path, output: Path, cut: bool) -> None:
-    """Copy them into `output`, whose index is its last box and whose first track is the picture."""
-    with source.open("rb") as camera_file, output.open("rb") as our_file:
-        theirs, ours = load(camera_file, b"moov"), load(our_file, b"moov")
-    stale = (b"meta", b"chpl", *[b"HMMT"] * cut)  # ffmpeg has rewritten the first two; the last holds highlights' times
-    if camera := [box for box in parse(find(theirs, b"udta")) if box[0] not in stale]:
-        written = [box for box in parse(find(ours, b"udta")) if box[0] not in dict(camera)]
-        ours = put(ours, [b"udta"], pack(camera + written))
-
-    tracks = (track for kind, track in parse(theirs) if kind == b"trak")
-    picture = next((track for track in tracks if find(track, b"mdia", b"hdlr")[8:12] == b"vide"), b"")
-    path = [b"trak", b"mdia", b"minf", b"stbl", b"stsd"]
-    entries = parse(find(picture, *path[1:])[8:])
-    if projection := [box for _, entry in entries[:1] for box in parse(entry[SAMPLE_ENTRY:]) if box[0] in PROJECTION]:
-        table = find(ours, *path)
-        kind, entry = parse(table[8:])[0]
-        entry = entry[:SAMPLE_ENTRY] + pack(parse(entry[SAMPLE_ENTRY:]) + projection)
-        ours = put(ours, path, table[:8] + pack([(kind, entry)]))
-    ours = put(ours, [b"trak"], find(ours, b"trak") + pack([box for box in parse(picture) if box[0] in PROJECTION]))
-    with output.open("r+b") as file:
-        replace_index(file, ours)

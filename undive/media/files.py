@@ -27,8 +27,17 @@ RAW_PHOTOS = {
 }
 RAW_ADVICE = "raw photos are not supported: export a 16-bit TIFF or a JPEG from your raw editor, and enhance that"
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
+CONTAINERS |= dict.fromkeys([".360", ".insv", ".osv"], "mp4")  # the 360-degree cameras' apps go by these names
 # Formats that are only read, and the container that holds their usual sound.
-REWRAPPED = dict.fromkeys([".avi", ".mxf"], ".mov") | dict.fromkeys([".mts", ".m2ts", ".ts", ".mpg", ".gif"], ".mp4")
+REWRAPPED = {
+    suffix: container
+    for container, suffixes in {
+        ".mov": ".avi .divx .dv .mxf .qt .y4m",
+        ".mp4": ".mts .m2ts .m2t .ts .tod .mpg .mpeg .mpe .m2v .mod .vob .vro .3gp .3g2 .f4v .flv .wmv .asf .ogv .gif"
+        " .rm .rmvb .nut .h264 .264 .h265 .265 .hevc",
+    }.items()
+    for suffix in suffixes.split()
+}
 HOLDS = {
     "mp4": ("h264", "hevc", "av1"),
     "mov": ("h264", "hevc", "prores"),

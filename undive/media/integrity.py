@@ -1,59 +1,50 @@
 """What a container declares about itself, beside what it holds."""
 
 import os
-from contextlib import suppress
 from fractions import Fraction
-from itertools import islice, pairwise
-from pathlib import Path
+from typing import IO
 
 import av
 from av import VideoStream
 from av.container import InputContainer
 
+from .boxes import read
+
 MATROSKA_SEGMENT = bytes.fromhex("1853806701")  # before its length in 7 bytes, which are all ones in a live recording
+UNKNOWN_LENGTH = 2**55
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+ASF_FILE_SIZE = slice(24, 32)  # after that
+HEAD = 2**16  # the bytes in which those are looked for
 TRANSPORT_PACKETS = (188, 192, 204)  # the sizes in use, in bytes
+GIF_END = b";"
+SHORTFALL_SECONDS, SHORTFALL_FRAMES = 0.1, 1.5  # by which a whole file may miss its declared duration
 
 
-def is_uneven(container: InputContainer, stream: VideoStream) -> bool:
-    """Whether the frame rate varies, by the index if that lists every frame and else by the first frames."""
-    entries, times = stream.index_entries, []
-    if len(entries) >= stream.frames > 0:
-        times = [entry.timestamp for entry in entries]
-    else:
-        with suppress(av.FFmpegError, IndexError):
-            times += (packet.pts for packet in islice(container.demux(stream), 120) if packet.pts)
-        times = sorted(times)[:100]  # the last few have gaps, where reordered frames are still to come
-    steps = [later - earlier for earlier, later in pairwise(times)]
-    return bool(steps) and max(steps) > 1.2 * min(steps) + 1
-
-
-def matroska_is_cut(path: Path) -> bool:
-    with path.open("rb") as file:
-        before, found, after = file.read(256).partition(MATROSKA_SEGMENT)
+def matroska_is_cut(file: IO[bytes], size: int) -> bool:
+    before, found, after = read(file, 0, HEAD).partition(MATROSKA_SEGMENT)
     declared = len(before) + len(found) + 7 + int.from_bytes(after[:7])
-    return bool(found) and path.stat().st_size < declared < 2**55
+    return bool(found) and size < declared < UNKNOWN_LENGTH
 
 
-def gif_is_cut(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() != b";"
-
-
-def ends_early(path: Path, container: InputContainer, stream: VideoStream, rate: Fraction, reached: float) -> bool:
+def ends_early(file: IO[bytes], container: InputContainer, stream: VideoStream, rate: Fraction, reached: float) -> bool:
     """A cut file often ends without any error. `reached` is the time at which its last packet ended."""
-    name, size = container.format.name, path.stat().st_size
-    if name.startswith("mov"):
-        entries = (track.index_entries[-1] for track in container.streams if len(track.index_entries))
-        return any(entry.pos + entry.size > size for entry in entries)
-    if name == "gif":
-        return gif_is_cut(path)
-    if name == "mpegts":
-        return all(size % packet for packet in TRANSPORT_PACKETS)
-    if name == "mpeg":  # it declares nothing
-        return False
-    if name == "avi":
-        declared = stream.frames * float(stream.time_base)
-    else:
-        declared = (container.duration or 0) / av.time_base
-    return matroska_is_cut(path) or reached < declared - max(0.1, 1.5 / rate)
+    size = file.seek(0, os.SEEK_END)
+    allowed = reached + max(SHORTFALL_SECONDS, SHORTFALL_FRAMES / rate)
+    short = allowed < (container.duration or 0) / av.time_base
+    match container.format.name.partition(",")[0]:
+        case "mov":
+            entries = (track.index_entries[-1] for track in container.streams if len(track.index_entries))
+            return any(entry.pos + entry.size > size for entry in entries)
+        case "gif":
+            return read(file, size - 1, size) != GIF_END
+        case "mpegts":
+            return all(size % packet for packet in TRANSPORT_PACKETS)
+        case "asf":
+            return size < int.from_bytes(read(file, 0, HEAD).partition(ASF_PROPERTIES)[2][ASF_FILE_SIZE], "little")
+        case "avi":
+            return allowed < stream.frames * float(stream.time_base)
+        case "matroska":
+            return short or matroska_is_cut(file, size)
+        case "mxf" | "flv":
+            return short
+    return False  # the others declare nothing

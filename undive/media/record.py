@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import IO
 
 from . import boxes
+from .boxes import VERSION
 
 TAG = "undive"
-VERSION = bytes(4)  # and flags, which many boxes begin with
 # In MP4 and MOV it is a free-form item of the iTunes list: the one named tag that can stand beside Apple's keys.
 LIST_HANDLER = VERSION + bytes(4) + b"mdirappl" + bytes(9)
 UTF8_TEXT = (1).to_bytes(4) + bytes(4)

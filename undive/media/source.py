@@ -1,9 +1,12 @@
 """Decoding: every frame once, at its own time, and an account of any damage."""
 
+import copy
 import math
+import os
 import struct
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -15,13 +18,18 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from ..errors import MediaError
-from . import colour
+from . import boxes, colour
 from .files import refuse_raw, require_file
 from .integrity import ends_early
 
 MAX_PIXELS, MAX_SIDE = 8192 * 8192, 16384
 # Playlists and the like are not among the formats, so a file can never open another.
-GUARDS = {"protocol_whitelist": "file", "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,gif"}
+FORMATS = "mov,matroska,avi,mpegts,mpeg,mxf,gif,asf,flv,dv,ogg,rm,nut,mpegvideo,h264,hevc,yuv4mpegpipe"
+GUARDS = {"protocol_whitelist": "fd", "format_whitelist": FORMATS}
+USUAL_TICK, USUAL_RATE = Fraction(1, 90_000), Fraction(25)  # for a file that does not say
+ROUNDING = 0.001  # seconds by which a file may round a frame's time
+SAME_SHAPE = 0.02  # sizes are rounded to whole blocks
+KEYFRAME_SPACING = 4  # seconds; keyframes are seldom further apart
 LONGEST_GAP = 10  # seconds; in a transport stream, a longer one is a jump of the clock
 
 
@@ -50,12 +58,14 @@ class Reading:
 
     damaged: bool = False
     restarted: bool = False  # the clock of a transport stream jumped
+    sizes: set[tuple[int, int]] = field(default_factory=set)  # of the frames, as they were stored
 
 
 class Source:
     """A video file, or the piece of it from `start` to `end` seconds.
 
-    Frames come planar and all of the first one's size. Their times count from `origin` on the file's clock.
+    Frames come planar and all of the size of `first`. Their times count from `origin` on the file's clock.
+    The file is opened once, so it may be renamed meanwhile; only one thread at a time may read from it.
     """
 
     def __init__(self, path: Path, start: float | None = None, end: float | None = None) -> None:
@@ -63,25 +73,27 @@ class Source:
         refuse_raw(path)
         self.path, self.start, self.end = path, start or 0.0, math.inf if end is None else end
         self.cut = bool(start) or end is not None
-        self.container = self.open()  # describes the file; each pass over the frames opens it again
-        try:
+        with ExitStack() as stack:
+            self.file = stack.enter_context(path.open("rb", buffering=0))
+            self.container = stack.enter_context(self.open())  # describes the file; each pass has its own
             self.describe()
-        except BaseException:
-            self.container.close()
-            raise
+            self.opened = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.container.close()
+        self.opened.close()
 
     def open(self) -> InputContainer:
+        name, options = "fd:", GUARDS | {"fd": str(self.file.fileno())}
+        if os.name == "nt":  # where libraries may not share descriptors, and an open file cannot be renamed
+            name, options = url(self.path), GUARDS | {"protocol_whitelist": "file"}
+        self.file.seek(0)
         try:
-            return av.open(url(self.path), options=GUARDS | {"max_pixels": str(MAX_PIXELS)})
+            return av.open(name, options=options | {"max_pixels": str(MAX_PIXELS)})
         except av.FFmpegError as error:
-            with self.path.open("rb") as file:  # raises, if the fault is the system's
-                cut_off = file.read(8)[4:] == b"ftyp"
+            cut_off = boxes.read(self.file, 4, boxes.HEADER) == b"ftyp"  # raises, if the fault is the system's
             cause = "its index is missing or damaged, as when a recording is cut off" if cut_off else "not a video file"
             raise MediaError(f"cannot read {self.path}: {cause}") from error
 
@@ -94,22 +106,55 @@ class Source:
         if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
             raise MediaError(f"{self.path} is {width}x{height}; video may have 67 megapixels, and {MAX_SIDE} a side")
         self.streamed = self.container.format.name in ("mpegts", "mpeg")
-        self.tick = fraction(stream.time_base) or Fraction(1, 90_000)
-        self.rate = fraction(stream.average_rate or stream.guessed_rate) or Fraction(25)
+        self.tick = fraction(stream.time_base) or USUAL_TICK
+        self.rate = fraction(stream.average_rate or stream.guessed_rate) or USUAL_RATE
 
         self.zero = self.origin = max(self.container.start_time or 0, 0) / av.time_base
         whole = stream.duration * float(self.tick) if stream.duration else (self.container.duration or 0) / av.time_base
         self.duration = max(min(whole, self.end) - self.start, 0)
 
-        first = next(self.decode(self.start, Reading(), threaded=False), None)
+        first = self.first_frame()
         if first is None and self.cut:
             raise MediaError(f"{self.path} has no frame from {self.start:g} to {self.end:g} s; it lasts {whole:.2f} s")
         if first is None:
             raise MediaError(f"{self.path} has no frame that can be decoded")
         if self.cut:
             self.origin = time_of(first)
-        self.first = first.reformat(format=colour.planar(first.format))
-        self.display_matrix = side_data(first, "DISPLAYMATRIX", "9i")
+        self.first, self.display_matrix = first, side_data(first, "DISPLAYMATRIX", "9i")
+
+    def first_frame(self) -> VideoFrame | None:
+        first = next(self.decode(self.start, Reading(), threaded=False), None)
+        return first and first.reformat(format=colour.planar(first.format))
+
+    def other_lenses(self) -> Iterator[Self]:
+        """The further videos of the same size and clock, as a 360-degree camera records them."""
+        for stream in self.container.streams.video:
+            if stream is self.stream or stream.frames == 1 or stream.disposition & Disposition.attached_pic:
+                continue
+            ours, theirs = self.stream.codec_context, stream.codec_context
+            if theirs and (theirs.width, theirs.height, stream.time_base) == (ours.width, ours.height, self.tick):
+                lens = copy.copy(self)
+                lens.stream = stream
+                if (first := lens.first_frame()) and first.format.name == self.first.format.name:
+                    lens.first, lens.display_matrix = first, side_data(first, "DISPLAYMATRIX", "9i")
+                    yield lens
+
+    def outgrown(self, reading: Reading) -> bool:
+        """Whether a frame was larger than `first`, and so lost detail."""
+        return any(width * height > self.first.width * self.first.height for width, height in reading.sizes)
+
+    def stretched(self, reading: Reading) -> list[str]:
+        """What giving every frame one size has lost."""
+        width, height = self.first.width, self.first.height
+        same = all(math.isclose(w / h, width / height, rel_tol=SAME_SHAPE) for w, h in reading.sizes)
+        return [] if same else [f"the changes of shape (every frame is now {width}x{height})"]
+
+    def grow(self, seen: Reading) -> None:
+        """From now on, give every frame at the size of the largest. This decodes the whole piece."""
+        reading = Reading(sizes=set(seen.sizes))
+        for _ in self.frames(reading):
+            pass
+        self.first = self.first.reformat(*max(reading.sizes, key=math.prod))
 
     def decode(self, start: float, reading: Reading, threaded: bool, exact: bool = True) -> Iterator[VideoFrame]:
         """Frames from `start` (unless `exact`, from a keyframe near it), with times that always rise."""
@@ -120,10 +165,8 @@ class Source:
             decoder.options = {"max_pixels": str(MAX_PIXELS)}
             target = start - LONGEST_GAP if self.streamed and exact else start  # a stream has no index of keyframes
             if target > 0 and container.format.name != "gif":
-                try:
+                with suppress(av.FFmpegError):  # past the end, or no index: read from the start
                     container.seek(int((self.zero + target) / self.tick), stream=container.streams[self.stream.index])
-                except av.FFmpegError:  # past the end, or no index: read from the start
-                    pass
             for frame in self.salvage(container, reading, from_start=target <= 0):
                 pts = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no presentation times
                 if pts is None:
@@ -134,11 +177,13 @@ class Source:
                         offset, reading.restarted = last + step - pts, True
                     pts = max(pts + offset, last + 1)
                 frame.pts, frame.time_base, frame.duration, last = pts, self.tick, frame.duration or step, pts
-                time = time_of(frame) - self.zero + min(0.001, 0.25 / self.rate)  # times are rounded, to 1 ms at worst
+                time = time_of(frame) - self.zero + min(ROUNDING, 0.25 / self.rate)
                 if time >= self.end:
                     return
                 if not start or time >= (start if exact else self.start):
+                    position = self.file.tell()  # another pass may move it
                     yield frame
+                    self.file.seek(position)
 
     def salvage(self, container: InputContainer, reading: Reading, from_start: bool) -> Iterator[VideoFrame]:
         """Whatever decodes, past any packets that do not."""
@@ -161,7 +206,7 @@ class Source:
         except (av.FFmpegError, IndexError):  # IndexError: damage that reads as a new stream
             reading.damaged = True
             yield from stream.decode(None)
-        reading.damaged |= ends_early(self.path, container, stream, self.rate, reached)
+        reading.damaged |= ends_early(self.file, container, stream, self.rate, reached)
 
     def frames(self, reading: Reading) -> Generator[VideoFrame, None, None]:
         """Threaded decoding loses good frames beside bad ones, so at the first damage this goes on without it."""
@@ -175,6 +220,8 @@ class Source:
                     frame.duration = min(frame.duration, left) if left > 0 else frame.duration
                 frame.pts = (frame.pts or 0) - round(self.origin / self.tick)
                 done += 1
+                if not frame.is_corrupt:  # damage can read as any size
+                    reading.sizes.add((frame.width, frame.height))
                 yield frame.reformat(first.width, first.height, first.format.name)
             if not reading.damaged:
                 break
@@ -182,7 +229,7 @@ class Source:
     def moments(self, count: int) -> Iterator[VideoFrame]:
         """Up to `count` frames spread over the piece. In a long one, each is the keyframe before its time."""
         first, spacing = self.first, self.duration / count
-        if spacing < 4:  # keyframes may be further apart than that
+        if spacing < KEYFRAME_SPACING:
             step = max(round(spacing * self.rate), 1)
             found = islice(self.decode(self.start, Reading(), threaded=True), step // 2, None, step)
         else:

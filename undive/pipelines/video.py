@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ from tqdm import tqdm
 
 from ..analysis.analyser import Analyser
 from ..analysis.correction import Correction
-from ..errors import DamagedInputError, report_losses
+from ..errors import DamagedInputError, log, report_losses
 from ..media import colour, orientation
+from ..media.codecs import choose_codec, choose_format, losses
 from ..media.container import Container
-from ..media.encoder import Track, choose_codec, choose_format, encoder, losses
+from ..media.encoder import Track, encoder
 from ..media.files import video_suffix
 from ..media.source import Reading, Source, time_of
 from ..media.staging import resolve, staging, sweep
@@ -23,6 +25,8 @@ from ..render.frames import render_planes
 from .conveyor import Timed, process
 from .preview import write_preview
 from .record import Recipe
+
+SHORTFALL = 0.1  # seconds missing from a damaged recording that are worth mentioning
 
 
 def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFrame:
@@ -52,7 +56,7 @@ def transcode(
         return Timed(frame, colour.planes(frame), time_of(frame))
 
     first = compared(colour.arrays(source.first), source.first, turn) if options.compare else source.first
-    frames = (timed(frame) for frame in source.frames(reading))
+    frames = (timed(frame) for frame in takewhile(lambda _: not source.outgrown(reading), source.frames(reading)))
     total, count, end = round(source.duration * source.rate) or None, 0, 0.0
     with (
         encoder(picture, codec, first, Track.of(source), options) as write,
@@ -62,6 +66,9 @@ def transcode(
         for frame in progress:
             count, end = count + 1, time_of(frame) + float(frame.duration * source.tick)
             write(frame)
+    if source.outgrown(reading):  # too rare to look for beforehand, which takes a pass over the whole file
+        source.grow(reading)
+        return transcode(source, reading, picture, codec, model, options)
     return count, end
 
 
@@ -74,19 +81,27 @@ def write_video(
     model = choose_model(model, options)
     record = (recipe or Recipe.of(model, options)).record([path], target)
     with Source(path, options.start, options.end) as video:
-        codec = choose_codec(target, options.codec, video.first, video.stream.codec_context.name)
+        stored = video.stream.codec_context.name
+        codec = choose_codec(target, options.codec, video.first, stored)
         with staging(target, options.overwrite, path, dated=True) as part:
             container, reading = Container(video, part), Reading()
-            picture = part.with_name("picture.mov" if codec == "prores" else "picture.mp4")
+            picture = part.with_name("picture.mov" if codec == "prores" or container.form == "mov" else "picture.mp4")
             count, end = transcode(video, reading, picture, codec, model, options)
+            lenses = {lens: picture.with_stem(f"lens{lens.stream.index}") for lens in container.lenses}
+            for lens, own_picture in lenses.items():
+                transcode(lens, own_reading := Reading(), own_picture, codec, model, options)
+                reading.damaged |= own_reading.damaged
             record = replace(record, damaged=reading.damaged)
-            container.write(picture, end, reading, str(record))
+            container.write(picture, end, reading, str(record), lenses)
             if reading.damaged and not record.damaged:  # the damage is in another track, and showed only now
-                container.write(picture, end, reading, str(replace(record, damaged=True)))
+                container.write(picture, end, reading, str(replace(record, damaged=True)), lenses)
         sweep([target])
-        report_losses(target, losses(video.first, choose_format(codec, video.first)) + container.lost)
+        lost = losses(video.first, choose_format(codec, video.first, stored)) + video.stretched(reading)
+        report_losses(target, list(dict.fromkeys(lost + container.lost)))
+        if unenhanced := container.unenhanced():
+            log.warning("%s has its old colours in %s", target, " and ".join(unenhanced))
         if reading.damaged:
-            declared = f" of a declared {video.duration:.1f} s" if video.duration > end + 0.1 else ""
+            declared = f" of a declared {video.duration:.1f} s" if video.duration > end + SHORTFALL else ""
             raise DamagedInputError(
                 f"{path} is damaged: recovered {count} frames ({end:.1f} s{declared}) into {target}", target
             )
