@@ -101,6 +101,7 @@ def test_what_follows_the_picture_is_named(copy):
     assert Image.open(io.BytesIO(result)).info["xmp"] == b'<x xmp:Rating="5"></x>' and lost == ["the HDR gain map"]
     assert copy(jpeg() + b"\0\0\0\x18ftypmp42")[1] == ["the motion clip"]
     assert copy(jpeg() + b"gyro" * 100)[1] == ["the maker's data after the picture"]
+    assert "APP4" in copy(jpeg(segment(4, b"heat" * 100), segment(4, jpeg(size=(16, 10)))))[1][0]
     assert "Content Credentials" in copy(jpeg(segment(11, b"JP\0\1jumdc2pa")))[1][0]
 
     image = Image.fromarray(reef())
@@ -117,6 +118,22 @@ def test_tags_too_long_for_a_segment_are_spread_over_several(picture, tmp_path):
     parts = [contents.removeprefix(EXTENDED) for _, contents in image.applist if contents.startswith(EXTENDED)]
     assert b"".join(part[40:] for part in parts) == packet and parts[0][:32] in image.info["xmp"]
     assert image.getexif()[0x010E] == tags[0x010E] and read_record(path) == "x"
+
+
+def test_exif_goes_into_a_tiff_unmoved_and_comes_out_with_its_types(copy, caplog):
+    details = [(0x9204, 10, 1, 56), (0xA301, 7, 1, 1)]  # a signed fraction and an undefined byte
+    rest = directory(details) + struct.pack("<ii", 1, 3)
+    result, _ = copy(jpeg(segment(1, EXIF + b"II*\0\x08\0\0\0" + directory([(0x8769, 4, 1, 26)]) + rest)), ".tif")
+    assert result[26:].startswith(rest) and not caplog.records
+    again, _ = copy(result, ".tif")
+    assert all(struct.pack("<HHI", *entry[:3]) in again for entry in details)
+    assert Image.open(io.BytesIO(again)).getexif().get_ifd(0x8769)[0x9204] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".avif"])
+def test_damaged_exif_does_not_spoil_the_result(suffix, copy):
+    result, lost = copy(jpeg(segment(1, EXIF + b"II*\0\xff\xff")), suffix)
+    assert np.asarray(Image.open(io.BytesIO(result))).shape == (96, 160, 3) and lost == ["EXIF"]
 
 
 def test_png_chunks_are_kept_or_named(picture, copy):

@@ -97,6 +97,9 @@ def test_a_record_replaces_only_an_earlier_record(suffix, picture, tmp_path):
     assert data.count(b"xmlns:undive") == 1 and (suffix == ".bmp" or b'xmp:Rating="5"' in data)
     path.write_bytes(data[:-300])
     assert read_record(path) == ""
+    path.write_bytes(data[: len(data) * 4 // 5])
+    with pytest.raises(undive.MediaError):
+        read_photo(path)
 
 
 def test_a_deep_turned_tiff_stays_upright(picture, tmp_path):

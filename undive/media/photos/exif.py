@@ -36,21 +36,31 @@ def byte_order(exif: bytes) -> str:
     return "<" if exif.startswith(HEADER + b"II") else ">"
 
 
-def first_directory(exif: bytes) -> tuple[dict[int, int], int]:
-    """Its tags' values, where they are single numbers, and where the link to the thumbnail's directory lies."""
+def directory(data: bytes, start: int, order: str) -> dict[int, bytes]:
+    """Its entries, by their tags."""
+    end = start + 2 + ENTRY * struct.unpack_from(order + "H", data, start)[0]
+    rows = struct.iter_unpack(f"{ENTRY}s", data[start + 2 : end])
+    return {struct.unpack_from(order + "H", entry)[0]: entry for (entry,) in rows}
+
+
+def first_directory(exif: bytes) -> tuple[dict[int, bytes], int]:
+    """Its entries, and where the link to the thumbnail's directory lies. Damaged EXIF has neither."""
     order = byte_order(exif)
     try:
-        start = len(HEADER) + struct.unpack_from(order + "I", exif, len(HEADER) + 4)[0] + 2
-        end = start + ENTRY * struct.unpack_from(order + "H", exif, start - 2)[0]
-        entries = list(struct.iter_unpack(order + "HHI4s", exif[start:end]))
+        start = len(HEADER) + struct.unpack_from(order + "I", exif, len(HEADER) + 4)[0]
+        return directory(exif, start, order), start + 2 + ENTRY * struct.unpack_from(order + "H", exif, start)[0]
     except struct.error:
         return {}, len(exif)
-    codes = {SHORT: order + "H", LONG: order + "I"}
-    return {tag: struct.unpack_from(codes[kind], value)[0] for tag, kind, _, value in entries if kind in codes}, end
+
+
+def is_damaged(exif: bytes) -> bool:
+    return first_directory(exif)[1] >= len(exif)
 
 
 def orientation(exif: bytes) -> int:
-    found = first_directory(exif)[0].get(Base.Orientation, 1)
+    entry, order = first_directory(exif)[0].get(Base.Orientation, bytes(ENTRY)), byte_order(exif)
+    (kind,) = struct.unpack_from(order + "H", entry, 2)
+    (found,) = struct.unpack_from(order + ("I" if kind == LONG else "H"), entry, 8)
     return found if 1 <= found <= 8 else 1
 
 

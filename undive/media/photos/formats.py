@@ -84,6 +84,8 @@ def fit(photo: Photo, kind: str) -> Photo:
     held = set(holds.tags)
     if kind == "WEBP" and photo.grey:  # it becomes RGB, which a grey profile does not describe
         held.remove("icc_profile")
+    if kind in ("AVIF", "TIFF") and exif.is_damaged(photo.tags.get("exif", b"")):  # their readers depend on it
+        held.remove("exif")
     space = spaces.of_tags(photo.tags)
     if space and space.tag not in held:
         photo = photo.in_srgb()

@@ -10,7 +10,7 @@ from ...errors import MediaError
 from .. import boxes
 from .photo import Photo, check_size, tags_of, widened
 
-QUALITY = 70
+QUALITY, PRESET = 70, "fast"  # the default preset takes twice as long for the same fidelity
 HEVC_PIXELS, TILE = 35_651_584, 1024  # a picture past HEVC's highest level is stored as tiles
 BT601, BT2020 = 6, 9  # as H.273 numbers matrices; the second is also its number for those primaries
 SETTINGS = (
@@ -32,6 +32,8 @@ def library() -> Any:
 
 
 def read(data: bytes) -> Photo:
+    if boxes.tail(data)[4:8] == b"mdat":  # libheif passes over tags that were cut off
+        raise MediaError("it is truncated")
     file = library().open_heif(data, convert_hdr_to_8bit=False)
     check_size(*file.size)
     pixels, info = np.array(file), file.info
@@ -87,5 +89,6 @@ def write(photo: Photo) -> bytes:
         options |= codes | {"matrix_coefficients": matrix_for(primaries)}
     if width * height > HEVC_PIXELS:
         options["tile_size"] = TILE
-    library().from_bytes(mode, (width, height), pixels.tobytes()).save(file, quality=QUALITY, **options)
+    image = library().from_bytes(mode, (width, height), pixels.tobytes())
+    image.save(file, quality=QUALITY, enc_params={"preset": PRESET}, **options)
     return file.getvalue()

@@ -28,7 +28,7 @@ STALE = (APP0, b"JFXX\0"), (APP2, b"urn:iso:std:iso:ts:21496")  # a thumbnail, a
 GAIN_MAP = re.compile(rb"hdrgm:|HDRGainMap|hdrgainmap|urn:iso:std:iso:ts:21496")
 CLIP = re.compile(rb"ftyp(?:mp4|iso|qt)")
 PREVIEW_TYPE = 1  # in an index's entry
-PADDING = 256  # bytes after the picture, other than filler, that can hold nothing of worth
+PADDING = 256  # so few bytes, apart from filler, hold nothing of worth
 
 Segment = tuple[int, bytes]  # a marker and its contents
 
@@ -68,6 +68,13 @@ def has_further_pictures(index: bytes) -> bool:
     return any(struct.unpack(order + "I", entry)[0] >> 16 & 0xFF != PREVIEW_TYPE for entry in entries[1:])
 
 
+def holds_more_than_previews(data: bytes) -> bool:
+    """A preview may hold a thumbnail, so previews are taken to run from the first one's start to the last one's end."""
+    if preview := exif.JPEG_START.search(data):
+        data = data[: preview.start()] + data.rpartition(END)[2]
+    return len(data.translate(None, b"\0\xff")) > PADDING
+
+
 def appended(trailer: bytes, indexes: list[bytes]) -> list[str]:
     """What follows the picture, other than previews."""
     known = [name for name, sign in (("the HDR gain map", GAIN_MAP), ("the motion clip", CLIP)) if sign.search(trailer)]
@@ -75,10 +82,15 @@ def appended(trailer: bytes, indexes: list[bytes]) -> list[str]:
         return known
     if any(map(has_further_pictures, indexes)):
         return ["further pictures in the file"]
-    # A preview may hold a thumbnail, so previews are taken to run from the first one's start to the last one's end.
-    if preview := exif.JPEG_START.search(trailer):
-        trailer = trailer[: preview.start()] + trailer.rpartition(END)[2]
-    return ["the maker's data after the picture"] if len(trailer.translate(None, b"\0\xff")) > PADDING else []
+    return ["the maker's data after the picture"] if holds_more_than_previews(trailer) else []
+
+
+def without_previews(found: list[Segment], lost: list[str]) -> list[Segment]:
+    """A maker's preview may fill several segments, so all with its marker go."""
+    for marker in {marker for marker, contents in found if exif.JPEG_START.search(contents)}:
+        if holds_more_than_previews(b"".join(take(found, (marker, b"")))):
+            lost.append(f"the maker's APP{marker - APP0} segments, which hold a picture in the old colours")
+    return found
 
 
 def read(data: bytes) -> Photo:
@@ -108,9 +120,8 @@ def read(data: bytes) -> Photo:
         "extended_xmp": take(found, EXTENDED_XMP),
         "photoshop": photoshop.without_thumbnail(b"".join(take(found, PHOTOSHOP))),
         "comments": take(found, (COMMENT, b"")),
+        "segments": without_previews(found, photo.lost),
     }
-    previews = {marker for marker, contents in found if exif.JPEG_START.search(contents)}  # one may fill several
-    tags["segments"] = [segment for segment in found if segment[0] not in previews]
     return replace(photo, tags=photo.tags | {name: value for name, value in tags.items() if value})
 
 

@@ -1,11 +1,13 @@
-"""TIFF and BigTIFF. tifffile handles the pixels. Pillow handles the tags, since tifffile writes no EXIF or GPS."""
+"""TIFF and BigTIFF. tifffile handles the pixels. It writes no EXIF or GPS, so those are copied here."""
 
 import io
+import struct
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import TiffImagePlugin
 from PIL.ExifTags import IFD, Base
 
 from ...errors import MediaError
@@ -15,20 +17,16 @@ from .photo import Photo, check_single, check_size, widened
 
 ELSEWHERE = {"icc_profile": Base.InterColorProfile, "xmp": Base.XMLPacket, "photoshop": Base.ImageResources}
 LAYERS = 37724
+POINTERS = {IFD.Exif, IFD.GPSInfo, IFD.Interop}  # to further directories
 # Tags that say how the old pixels were stored.
 LAYOUT = {*range(254, 267), 273, *range(277, 282), 284, 288, 289, *range(317, 342), 347, *range(512, 533)}
 MIN_IS_WHITE, MIN_IS_BLACK, RGB = 0, 1, 2  # photometric interpretations
 PREMULTIPLIED, ALPHA = 1, 2  # kinds of extra sample
 UNSIGNED = 1
+HEADER_SIZE = 8
 
 
-def read_pixels(page: Any, data: bytes) -> Photo:
-    if page.bitspersample > 16 or page.sampleformat != UNSIGNED:
-        raise MediaError("pictures of signed, floating-point or 32-bit values have no fixed white: save it in 16 bits")
-    if page.photometric not in (MIN_IS_WHITE, MIN_IS_BLACK, RGB) or page.bitspersample < 8:
-        photo = Photo.of_image(TiffImagePlugin.TiffImageFile(io.BytesIO(data)))  # palettes, CMYK and the like
-        return replace(photo, bits=max(page.bitspersample, 8))
-
+def read_pixels(page: Any) -> Photo:
     planes = page.asarray(squeeze=False)[:, 0]  # samples lie along the first axis or along the last
     pixels = widened(np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1), page.bitspersample)
     used = 3 if page.photometric == RGB else 1
@@ -38,35 +36,62 @@ def read_pixels(page: Any, data: bytes) -> Photo:
     if extra in (PREMULTIPLIED, ALPHA):
         used += 1
     photo = Photo.of_channels(pixels[..., :used], extra == PREMULTIPLIED)
-    photo.orientation = page.tags.valueof(Base.Orientation, 1)
     if pixels.shape[2] > used:
         photo.lost.append("extra channels")
-    if profile := page.iccprofile:
-        photo.tags["icc_profile"] = profile
     return photo
 
 
-def read_tags(file: Any, data: bytes, photo: Photo) -> None:
-    page, stored, kept = file.pages.first, Image.Exif(), Image.Exif()
-    stored.bigtiff, stored.endian = file.is_bigtiff, file.byteorder
-    stored.load_from_fp(io.BytesIO(data), page.offset)
-    stale = {*LAYOUT, *ELSEWHERE.values(), LAYERS}
+def copy_directory(file: Any, data: bytes, source: int, start: int, stale: Collection[int]) -> bytes:
+    """The directory at `source` and those under it, with their types and values, to lie at `start` in a plain TIFF."""
+    from tifffile import TIFF
+
+    form, order = file.tiff, file.byteorder
+    row_format = order + ("HHQ8s" if file.is_bigtiff else "HHI4s")
+    try:
+        first, (length,) = source + form.tagnosize, struct.unpack_from(form.tagnoformat, data, source)
+        rows = [struct.unpack_from(row_format, data, first + row * form.tagsize) for row in range(length)]
+    except struct.error:  # some programs copy the pointer to EXIF without the EXIF
+        rows = []
+    kept = [row for row in rows if row[0] not in stale and row[1] in TIFF.DATA_FORMATS]
+    entries, values = [], b""
+    values_start = start + len(pack_directory([bytes(exif.ENTRY)] * len(kept), order))
+    for tag, kind, count, field in kept:
+        size, (offset,) = (
+            count * struct.calcsize(order + TIFF.DATA_FORMATS[kind]),
+            struct.unpack(form.offsetformat, field),
+        )
+        value, place = field[:size] if size <= len(field) else data[offset : offset + size], values_start + len(values)
+        if tag in POINTERS:
+            inner = int.from_bytes(value, "little" if order == "<" else "big")
+            kind, value = exif.LONG, copy_directory(file, data, inner, place, {*stale, tag} & POINTERS)
+        if len(value) > 4:
+            values += value + bytes(len(value) % 2)
+            value = struct.pack(order + "I", place)
+        entries.append(struct.pack(order + "HHI4s", tag, kind, count, value))
+    return pack_directory(entries, order) + values
+
+
+def pack_directory(entries: list[bytes], order: str) -> bytes:
+    return struct.pack(order + "H", len(entries)) + b"".join(entries) + bytes(4)
+
+
+def header(order: str, first_directory: int = HEADER_SIZE) -> bytes:
+    return (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, first_directory)
+
+
+def read_tags(file: Any, data: bytes, turned: bool) -> dict[str, Any]:
+    page, stale = file.pages.first, {*LAYOUT, *ELSEWHERE.values(), LAYERS}
     if page.is_shaped:  # tifffile's note of the array's shape
         stale.add(Base.ImageDescription)
-    kept.endian = file.byteorder  # a maker's note is in it
-    kept.update({tag: stored[tag] for tag in stored.keys() - stale})
-    kept.update({tag: stored.get_ifd(tag) for tag in (IFD.Exif, IFD.GPSInfo) if tag in kept})
-    if IFD.Interop in kept.get(IFD.Exif, {}):
-        kept[IFD.Exif][IFD.Interop] = stored.get_ifd(IFD.Interop)
-    if Base.Orientation in kept:  # Pillow turns upright the pixels that it reads
-        kept[Base.Orientation] = int(photo.orientation)
-    photo.tags["exif"] = kept.tobytes()
-    if packet := page.tags.valueof(Base.XMLPacket):
-        photo.tags.setdefault("xmp", packet.encode() if isinstance(packet, str) else bytes(packet))
-    if resources := page.tags.valueof(Base.ImageResources):
-        photo.tags["photoshop"] = photoshop.without_thumbnail(resources)
-    if LAYERS in page.tags:
-        photo.lost.append("Photoshop's layers")
+    if turned:
+        stale.add(Base.Orientation)
+    tags = {"exif": exif.HEADER + header(file.byteorder) + copy_directory(file, data, page.offset, HEADER_SIZE, stale)}
+    for name, code in ELSEWHERE.items():
+        if tag := page.tags.get(code):
+            tags[name] = data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
+    if "photoshop" in tags:
+        tags["photoshop"] = photoshop.without_thumbnail(tags["photoshop"])
+    return tags
 
 
 def read(data: bytes) -> Photo:
@@ -80,8 +105,17 @@ def read(data: bytes) -> Photo:
         check_single(page.imagedepth + sum(not other.aspage().is_reduced for other in file.pages[1:]))
         if not is_whole(page, len(data)):
             raise MediaError("it is truncated")
-        photo = read_pixels(page, data)
-        read_tags(file, data, photo)
+        if page.bitspersample > 16 or page.sampleformat != UNSIGNED:
+            raise MediaError("signed, floating-point and 32-bit values have no fixed white: save it in 16 bits")
+        if page.photometric in (MIN_IS_WHITE, MIN_IS_BLACK, RGB) and page.bitspersample >= 8:
+            photo = replace(read_pixels(page), tags=read_tags(file, data, turned=False))
+        else:  # Pillow makes RGB of palettes, CMYK and the like. It turns them upright, and mends their XMP to match.
+            photo = Photo.of_image(TiffImagePlugin.TiffImageFile(io.BytesIO(data)))
+            tags = read_tags(file, data, turned=True)
+            tags.pop("icc_profile", None)
+            photo = replace(photo, tags=tags | photo.tags, bits=max(page.bitspersample, 8))
+        if LAYERS in page.tags:
+            photo.lost.append("Photoshop's layers")
     return photo
 
 
@@ -90,29 +124,38 @@ def is_whole(page: Any, size: int) -> bool:
 
 
 def write(photo: Photo) -> bytes:
+    """EXIF is itself a TIFF without pixels. They are appended as a second page, and the two are then made one."""
     import tifffile
 
-    block, file, tags = photo.tags.get("exif", b""), io.BytesIO(), Image.Exif()
-    tags.load(block)
-    tags.endian = exif.byte_order(block) if block else "<"
+    block = photo.tags.get("exif", b"")
+    order, camera = exif.byte_order(block), exif.first_directory(block)[0]
+    # The header is pointed at a directory that tifffile accepts, whatever state the camera's is in.
+    head = block[len(exif.HEADER) + HEADER_SIZE :] + bytes(len(block) % 2)
+    strip = [struct.pack(order + "HHII", tag, exif.LONG, 1, 0) for tag in (Base.StripOffsets, Base.StripByteCounts)]
+    stand_in = pack_directory(strip, order)
+    file = io.BytesIO(header(order, HEADER_SIZE + len(head)) + head + stand_in)
+    blocks = {code: photo.tags[name] for name, code in ELSEWHERE.items() if name in photo.tags}
     tifffile.imwrite(
         file,
         photo.channels(),
-        byteorder="<" if tags.endian == "<" else ">",
+        append=True,
         photometric=MIN_IS_BLACK if photo.grey else RGB,
         extrasamples=None if photo.alpha is None else [ALPHA],
         compression="zlib",
         compressionargs={"level": 1},
         predictor=True,
+        resolution=photo.tags.get("dpi"),
+        iccprofile=blocks.pop(Base.InterColorProfile, None),
+        extratags=[(code, "B", len(contents), contents, True) for code, contents in blocks.items()],
+        metadata=None,
+        software=False,
     )
+    data = file.getvalue()
+    (second,) = struct.unpack_from(order + "I", data, HEADER_SIZE + len(head) + len(stand_in) - 4)
+    ours = exif.directory(data, second, order)
+    entries = ours | {tag: entry for tag, entry in camera.items() if tag not in {*LAYOUT, *ELSEWHERE.values()}}
+    file.seek(end := len(data) + len(data) % 2)
+    file.write(pack_directory([entries[tag] for tag in sorted(entries)], order))
     file.seek(0)
-    layout = Image.Exif()
-    layout.load_from_fp(file)
-    for tag in LAYOUT & tags.keys():
-        del tags[tag]
-    tags.update({tag: layout[tag] for tag in LAYOUT & layout.keys()})
-    tags.update({tag: photo.tags[name] for name, tag in ELSEWHERE.items() if name in photo.tags})
-    if "dpi" in photo.tags and Base.XResolution not in tags:
-        tags[Base.XResolution], tags[Base.YResolution] = photo.tags["dpi"]
-    # EXIF is itself the head of a TIFF. Pillow moves the strips' offsets on by its length.
-    return tags.tobytes().removeprefix(exif.HEADER) + file.getvalue()
+    file.write(header(order, end))
+    return file.getvalue()
