@@ -110,6 +110,13 @@ def test_an_hdr_photo_comes_out_as_a_video_of_it_does(transfer, name, suffix, pi
     assert difference(result.colour, video).mean() < 0.015 * 65535
 
 
+@pytest.mark.parametrize("suffix", [".heic", ".avif", ".png"])
+def test_a_result_does_not_contradict_its_profile(suffix, picture, tmp_path):
+    write_photo(path := tmp_path / f"a{suffix}", Photo(picture, tags={"icc_profile": PROFILES["P3"], "cicp": (1, 13)}))
+    data = path.read_bytes()
+    assert b"cICP" not in data and b"nclx\0\1" not in data and read_photo(path).tags["icc_profile"] == PROFILES["P3"]
+
+
 def test_hdr_becomes_srgb_in_a_format_without_it(tmp_path):
     reference_white, black = round(0.5807 * 65535), 0
     photo = Photo(np.full((16, 2, 3), [[reference_white], [black]], np.uint16), tags={"cicp": (9, 16)})

@@ -95,8 +95,7 @@ def write(photo: Photo) -> bytes:
     from imagecodecs import avif_encode
 
     tags, bits = photo.tags, stored_depth(photo)
-    unstated = (spaces.UNSPECIFIED, spaces.UNSPECIFIED) if "icc_profile" in tags else (spaces.BT709, spaces.SRGB)
-    primaries, transfer = tags.get("cicp", unstated)
+    primaries, transfer = spaces.code_points(tags)
     colour = {"primaries": primaries, "transfer": transfer, "matrix": matrix_for(primaries)}
     data = avif_encode(photo.channels(bits), QUALITY, speed=SPEED, bitspersample=bits, **colour)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import MediaError
 from .. import boxes
+from . import spaces
 from .photo import Photo, check_size, tags_of, widened
 
 QUALITY, PRESET = 70, "fast"  # the default preset takes twice as long for the same fidelity
@@ -83,10 +84,9 @@ def write(photo: Photo) -> bytes:
     if pixels.dtype == np.uint16:
         mode += ";16"
         options["bit_depth"] = stored_depth(photo)
-    if "cicp" in tags:
-        primaries, transfer = tags["cicp"]
-        codes = {"color_primaries": primaries, "transfer_characteristics": transfer, "full_range_flag": 1}
-        options |= codes | {"matrix_coefficients": matrix_for(primaries)}
+    primaries, transfer = spaces.code_points(tags)
+    options |= {"color_primaries": primaries, "transfer_characteristics": transfer}
+    options |= {"matrix_coefficients": matrix_for(primaries), "full_range_flag": 1}
     if width * height > HEVC_PIXELS:
         options["tile_size"] = TILE
     image = library().from_bytes(mode, (width, height), pixels.tobytes())

@@ -56,7 +56,7 @@ def read(data: bytes) -> Photo:
     for kind, contents in found:
         if kind == b"cICP":
             photo.tags["cicp"] = tuple(contents[:2])
-            photo.tags["cicp_layout"] = contents[2:]
+            photo.tags["cicp_chunk"] = contents
         elif kind == b"pHYs":
             photo.tags["density"] = contents
         elif kind in TEXT and contents.startswith(RAW_EXIF):  # ImageMagick's: a name, a length, and then hexadecimal
@@ -77,8 +77,10 @@ def write(photo: Photo) -> bytes:
     from imagecodecs import PNG, png_encode
 
     tags, found = photo.tags, []
-    if tags.get("cicp", (spaces.UNSPECIFIED,))[0] != spaces.UNSPECIFIED:
-        found.append((b"cICP", bytes(tags["cicp"]) + tags.get("cicp_layout", FULL_RANGE_RGB)))
+    if "cicp_chunk" in tags:
+        found.append((b"cICP", tags["cicp_chunk"]))
+    elif "cicp" in tags and spaces.UNSPECIFIED not in spaces.code_points(tags):
+        found.append((b"cICP", bytes(tags["cicp"]) + FULL_RANGE_RGB))
     if "icc_profile" in tags:
         found.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(tags["icc_profile"])))
     if "density" in tags:

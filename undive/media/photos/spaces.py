@@ -130,6 +130,12 @@ def of_profile(profile: bytes) -> Space | None:
     return sdr_space("icc_profile", icc_curve(bytes(tags[b"gTRC"])), np.transpose(columns))
 
 
+def code_points(tags: dict[str, Any]) -> tuple[int, int]:
+    """The primaries and transfer for a result to state. Beside a profile they must not contradict it."""
+    stated = tags.get("cicp", (BT709, SRGB))
+    return (UNSPECIFIED, UNSPECIFIED) if "icc_profile" in tags and stated[1] not in (PQ, HLG) else stated
+
+
 def of_tags(tags: dict[str, Any]) -> Space | None:
     """None for sRGB, which is also what a profile counts as if it is damaged or has no matrix."""
     primaries, transfer = tags.get("cicp", (UNSPECIFIED, UNSPECIFIED))
