@@ -4,6 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from .. import boxes
 from . import exif, spaces
@@ -96,7 +97,7 @@ def write(photo: Photo) -> bytes:
 
     tags, bits = photo.tags, stored_depth(photo)
     primaries, transfer = spaces.code_points(tags)
-    colour = {"primaries": primaries, "transfer": transfer, "matrix": matrix_for(primaries)}
+    colour: dict[str, Any] = {"primaries": primaries, "transfer": transfer, "matrix": matrix_for(primaries)}
     data = avif_encode(photo.channels(bits), QUALITY, speed=SPEED, bitspersample=bits, **colour)
 
     added, items = list(tags.get("avif_properties", [])), []
