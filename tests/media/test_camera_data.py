@@ -12,7 +12,7 @@ import undive
 from support import SHARED, TONE, ffmpeg, make_clip, needs_shared, psnr, read, reef
 from undive.media import boxes
 from undive.media.mp4.headers import Edit, Header, pack_edits, read_edits
-from undive.media.mp4.layout import BLOCK
+from undive.media.mp4.layout import BLOCK, with_tracks
 from undive.media.mp4.movie import Movie
 from undive.media.mp4.track import STBL
 
@@ -78,7 +78,7 @@ def all_but_the_picture(path):
                 found += boxes.parse(boxes.without(box, [b"meta"]))
             elif inner not in (b"trak", b"mvhd", b"mdat"):
                 found.append((inner, box))
-    return found, boxes.tail(data)
+    return sorted(found, key=repr), boxes.tail(data)
 
 
 @pytest.fixture(scope="module")
@@ -127,12 +127,35 @@ def test_a_piece_has_its_own_part_of_each_track(camera, tmp_path, command):
         assert container.duration == 1_000_000 and container.streams.video[0].metadata["timecode"] == "01:02:03:14"
 
 
+def test_telemetry_stays_in_step_when_a_piece_begins_within_a_sample(camera, tmp_path, model):
+    output = model.enhance_video(camera, tmp_path / "out.mp4", start=0.6, end=1.2)
+    assert [(time, data[2:]) for time, data in samples(output)[1]] == [
+        (0, b"gyro 2"),
+        (0.15, b"gyro 3"),
+        (0.4, b"gyro 4"),
+    ]
+
+
+def test_ffmpeg_finds_the_record_when_the_cameras_tags_come_first(tmp_path, model):
+    source = make_clip(tmp_path / "in.mp4")
+    change_index(source, lambda moov: boxes.pack(sorted(boxes.parse(moov), key=lambda box: box[0] == b"trak")))
+    with av.open(model.enhance_video(source)) as container:
+        assert container.metadata["undive"].startswith("undive")
+
+
 @pytest.mark.parametrize("codec", ["pcm_s16be", "pcm_s24le", "pcm_mulaw", "pcm_f32le -ar 96000", "alac"])
 def test_a_piece_has_exactly_its_own_sound(codec, tmp_path, model):
     source = make_clip(tmp_path / "in.mov", TONE, "-pix_fmt yuv420p -ac 2 -c:a", codec)
     output = model.enhance_video(source, start=0.25, end=0.75)
     whole, piece = (ffmpeg("-threads 1 -i", path, "-f s16le -") for path in (source, output))
     assert piece[: len(whole) // 2] == whole[len(whole) // 4 :][: len(whole) // 2]
+
+
+def test_a_piece_in_the_other_container_has_exactly_its_own_sound(tmp_path, model):
+    source = make_clip(tmp_path / "in.mov", "-f lavfi -i sine=433:d=4 -pix_fmt yuv420p -c:a pcm_s16le", rate=5)
+    output = model.enhance_video(source, tmp_path / "out.mp4", start=2, end=3)
+    whole, piece = (ffmpeg("-i", path, "-f s16le -") for path in (source, output))
+    assert piece[: len(whole) // 4] == whole[len(whole) // 2 :][: len(whole) // 4]
 
 
 def test_a_piece_has_its_own_chapters_and_highlights(tmp_path, model):
@@ -228,13 +251,13 @@ def test_a_file_may_pass_four_gigabytes(clip, tmp_path):
         with clip.open("rb") as original:
             movie, start = Movie(original), boxes.locate(original, b"mdat").start
         traks = [track.packed(track.samples.offsets + gap - start, True, 1000) for track in movie.tracks.values()]
-        file.write(boxes.pack([(b"moov", movie.index(movie.moov, traks))]))
+        file.write(boxes.pack([(b"moov", boxes.pack(with_tracks(movie.moov, traks)))]))
         file.write(struct.pack(">I4sQ", 1, b"free", gap - file.tell()))
         file.seek(gap)
         file.write(boxes.pack([(b"mdat", boxes.find(data, b"mdat"))]))
     with Sparse(source) as file, Sparse(output := tmp_path / "out.mp4", "w") as sparse:
         movie = Movie(file)
-        movie.write(sparse, {1: movie.tracks[1]}, {}, Fraction(0), False, b"", "")
+        movie.write(sparse, {1: movie.tracks[1]}, Fraction(0), False, b"", "")
     assert output.stat().st_size > gap and samples(output) == samples(clip) and np.array_equal(read(output), read(clip))
 
 

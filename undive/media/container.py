@@ -12,6 +12,7 @@ from av.stream import Discard
 
 from ..errors import MediaError
 from . import boxes
+from .clocks import camcorder_tags
 from .files import CONTAINERS
 from .mp4.movie import UNREADABLE, Movie
 from .mp4.picture import tracks_in
@@ -94,7 +95,7 @@ class Container:
         if self.boxed and self.movie:
             pictures = {self.source: picture, **(lenses or {})}
             try:
-                return self.replace_pictures(self.movie, pictures, duration, reading, record)
+                return self.replace_pictures(self.movie, pictures, duration, record)
             except UNREADABLE:
                 self.boxed, self.lost = False, [DAMAGED_INDEX]
                 self.remux = self.plan()
@@ -109,21 +110,22 @@ class Container:
             self.remux.tracks, reading.damaged = [], True
             self.remux.write(picture, duration, reading, record)
         self.lost += [*map(label, self.remux.refused), *self.remux.recoded()]
+        if camcorder_tags(self.source):
+            self.lost.append("the camcorder's notes on each frame, such as exposure and GPS (the date is kept)")
 
-    def replace_pictures(
-        self, movie: Movie, pictures: dict[Source, Path], duration: float, reading: Reading, record: str
-    ) -> None:
-        source, sounds = self.source, {}
+    def replace_pictures(self, movie: Movie, pictures: dict[Source, Path], duration: float, record: str) -> None:
+        source = self.source
         with ExitStack() as stack:
             if self.remux.tracks:
                 with suppress(MediaError):  # then they are copied as they are
-                    self.remux.write_tracks(duration, reading)
+                    self.remux.write_tracks(duration)
                     written = tracks_in(stack.enter_context(self.remux.output.open("rb")))
-                    sounds = {track.id: new for (track, _), new in zip(self.remux.tracks, written, strict=True)}
+                    for (track, _), sound in zip(self.remux.tracks, written, strict=True):
+                        movie.replace_sound(track.id, sound)
                     self.lost += self.remux.recoded()
             files = {lens.stream.id: stack.enter_context(path.open("rb")) for lens, path in pictures.items()}
             new = {number: tracks_in(file)[0] for number, file in files.items()}
             ftyp = boxes.load(files[source.stream.id], b"ftyp") if self.crossing else b""
             origin = round(source.origin / source.tick) * source.tick
             output = stack.enter_context(self.output.open("wb"))
-            self.lost += movie.write(output, new, sounds, origin, source.cut, ftyp, record)
+            self.lost += movie.write(output, new, origin, source.cut, ftyp, record)

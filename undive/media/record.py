@@ -35,7 +35,9 @@ def stamp(moov: bytes, record: str) -> bytes:
     if record:
         items.append((b"----", ITEM_START + boxes.pack([(b"data", UTF8_TEXT + record.encode())])))
     entries[place] = (b"meta", VERSION + boxes.put(meta, [b"ilst"], boxes.pack(items)))
-    return boxes.put(moov, [b"udta"], boxes.pack(entries) + boxes.tail(udta))
+    others = [box for box in boxes.parse(moov) if box != (b"udta", udta)]
+    udta = boxes.pack(entries) + boxes.tail(udta)
+    return boxes.pack([*others, (b"udta", udta)]) + boxes.tail(moov)  # FFmpeg reads the item only after the tracks
 
 
 def stamp_file(path: Path, record: str) -> None:

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import av
 from av.stream import Disposition
 from imageio_ffmpeg import get_ffmpeg_exe
 
@@ -26,6 +27,7 @@ CONVERTED = {
 UNPLAYABLE = {"pcm_bluray", "pcm_dvd"}
 NOT_IN_MP4 = {"vorbis", "wmav1", "wmav2", "wmapro", "nellymoser", "speex", "ass", "ssa", "subrip"}
 KILOBITS_A_CHANNEL = 128
+MARGIN = 1  # seconds
 TRIAL = ("-t", "1", "-frames", "40")
 LONGEST_WAIT = ("-max_interleave_delta", "60000000")  # microseconds for which a sparse track may hold up the others
 # Carries sound across a jump of the clock, as the decoder does the picture.
@@ -104,33 +106,37 @@ class Remux:
         sounds = ((track, codec) for track, codec in self.tracks if codec != "copy" and track.type == "audio")
         return [f"the {coding(track)} coding of audio track {track.index} (now {codec})" for track, codec in sounds]
 
-    def copying(self, duration: float, reading: Reading, first_place: int) -> tuple[list[str], list[str]]:
-        """The words that open the source, as the first input, and those that copy its tracks from `first_place` on."""
-        source, opening, command = self.source, ["-copyts", "-itsoffset", f"{-self.source.origin:.6f}"], []
+    def copying(self, first_place: int) -> list[str]:
+        """The words that copy the tracks from the first input to `first_place` on."""
+        command = []
         for place, (track, codec) in enumerate(self.tracks, first_place):
             flags = "+".join(flag.name or "" for flag in Disposition if track.disposition & flag) or "0"
             command += ["-map", f"0:{track.index}", f"-c:{place}", codec, f"-disposition:{place}", flags]
             command += [f"-map_metadata:s:{place}", f"0:s:{track.index}"]
             if codec in ("aac", "libopus"):
                 command += [f"-b:{place}", f"{KILOBITS_A_CHANNEL * track.codec_context.channels}k"]
-            if source.cut and track.type != "video":
-                command += [f"-copypriorss:{place}", "0"]
-        if source.cut:
-            opening += ["-ss", f"{source.origin - (source.container.start_time or 0) / 1e6:.6f}"]
-            command += ["-t", f"{duration:.6f}"]
-        if reading.restarted:
-            command += ["-bsf:a", CONTINUE]
-        return opening + self.input, command
+        return command
 
-    def write_tracks(self, duration: float, reading: Reading) -> None:
-        """The tracks alone, with no picture or tags."""
-        opening, copying = self.copying(duration, reading, first_place=0)
-        self.run(*opening, *copying, "-map_chapters", "-1")
+    def seeking(self, time: float) -> list[str]:
+        """To a time on the source's clock."""
+        return ["-ss", f"{max(time - (self.source.container.start_time or 0) / av.time_base, 0):.6f}"]
+
+    def write_tracks(self, duration: float) -> None:
+        """The tracks alone, on the source's clock. For a piece they have a margin, so that they can be cut exactly."""
+        piece = [*self.seeking(self.source.origin - MARGIN), "-t", f"{duration + 2 * MARGIN:.6f}"]
+        opening = [*piece, *self.input] if self.source.cut else self.input
+        self.run("-copyts", *opening, *self.copying(first_place=0), "-map_chapters", "-1")
 
     def write(self, picture: Path, duration: float, reading: Reading, record: str) -> None:
         """`picture`, then the tracks, with the source's chapters and tags."""
-        source, (opening, copying) = self.source, self.copying(duration, reading, first_place=1)
-        command = [*opening, "-i", url(picture), "-map", "1:v", "-c:0", "copy", "-bsf:0", timed_by_showing(picture)]
+        source, copying = self.source, self.copying(first_place=1)
+        command = ["-copyts", "-itsoffset", f"{-source.origin:.6f}"]
+        if source.cut:
+            command += self.seeking(source.origin)
+            copying += ["-t", f"{duration:.6f}", "-copypriorss", "0", "-copypriorss:v", "1"]
+        if reading.restarted:
+            copying += ["-bsf:a", CONTINUE]
+        command += [*self.input, "-i", url(picture), "-map", "1:v", "-c:0", "copy", "-bsf:0", timed_by_showing(picture)]
         command += ["-map_metadata", "0", "-map_chapters", "0", "-map_metadata:s:0", f"0:s:{source.stream.index}"]
         command += ["-metadata:s:0", "encoder=", *copying]
 

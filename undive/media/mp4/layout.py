@@ -1,13 +1,13 @@
 """Writing a movie: the camera's boxes in their order, with all the samples, interleaved, in one `mdat`."""
 
 import io
-from collections.abc import Callable
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from ...errors import MediaError
 from .. import boxes
+from .headers import Header
 from .pointers import pointers, repointed
 from .samples import starts_of
 from .track import Track
@@ -49,20 +49,22 @@ def chunk_times(track: Track) -> np.ndarray:
     return sum(float(edit.start) - edit.media / track.timescale for edit in track.edits[:1]) + ticks / track.timescale
 
 
-def write(
-    output: IO[bytes],
-    file: IO[bytes],
-    ftyp: bytes,
-    tracks: list[Track],
-    index: Callable[[list[bytes]], bytes],
-    scale: int,
-) -> None:
-    """`index` makes the `moov` box from the tracks' boxes; `scale` is its timescale. `ftyp`, if any, is a new one."""
+def with_tracks(moov: bytes, traks: list[bytes]) -> list[boxes.Box]:
+    """The boxes of an index, with these tracks where its own were."""
+    found = boxes.parse(moov)
+    place = [kind for kind, _ in found].index(b"trak")
+    others = [box for box in found if box[0] != b"trak"]
+    return [*others[:place], *((b"trak", trak) for trak in traks), *others[place:]]
+
+
+def write(output: IO[bytes], file: IO[bytes], moov: bytes, tracks: list[Track], ftyp: bytes) -> None:
+    """`file`, with this index and these tracks in it. `ftyp`, unless it is empty, replaces the file's own."""
+    timescale = Header.read(boxes.find(moov, b"mvhd")).number
     skipped = (*FRAGMENTS, b"ftyp") if ftyp else FRAGMENTS
     spans = [span for span in boxes.spans(file) if span.kind not in skipped]
     size = file.seek(0, io.SEEK_END)
     metas = {span: (span.kind, boxes.read(file, span.contents, span.end)) for span in spans if span.kind == b"meta"}
-    pointing = [*metas.values(), *boxes.parse(index([]))]
+    pointing = [*metas.values(), *boxes.parse(moov)]
     pointed = sorted({(p.start, p.length) for box in pointing for p in pointers(box) if p.start + p.length <= size})
     pointed_starts = starts_of(np.array([length for _, length in pointed]))
 
@@ -77,8 +79,8 @@ def write(
     def around(base: int, wide: bool) -> tuple[list[Extent], list[Extent]]:
         """What goes before the samples and after them, if they begin at `base`."""
         places = {key: base + int(start) for key, start in zip(pointed, pointed_starts, strict=False)}
-        moov = index([track.packed(base + own, wide, scale) for track, own in zip(tracks, offsets, strict=True)])
-        moov = boxes.pack(repointed(box, places) for box in boxes.parse(moov)) + boxes.tail(moov)
+        traks = [track.packed(base + own, wide, timescale) for track, own in zip(tracks, offsets, strict=True)]
+        index = boxes.pack(repointed(box, places) for box in with_tracks(moov, traks)) + boxes.tail(moov)
         before = [Extent.of(boxes.pack([(b"ftyp", ftyp)]))] if ftyp else []
         after: list[Extent] = []
         side = before
@@ -86,8 +88,8 @@ def write(
             if span.kind == b"mdat":
                 side = after
             elif span.kind == b"moov":  # only the first counts
-                side.append(Extent.of(boxes.pack([(b"moov", moov)]) if moov else b""))
-                moov = b""
+                side.append(Extent.of(boxes.pack([(b"moov", index)]) if index else b""))
+                index = b""
             elif span in metas:
                 side.append(Extent.of(boxes.pack([repointed(metas[span], places)])))
             else:

@@ -1,5 +1,6 @@
 """A camera's MP4 or MOV with new pictures in it."""
 
+import math
 import struct
 from dataclasses import replace
 from fractions import Fraction
@@ -87,19 +88,23 @@ class Movie:
         found = [f"the camera's own boxes ({', '.join(filter(str.isalnum, dict.fromkeys(own)))})"] if own else []
         return [*found, "the camera's data at the end of the file"] if layout.trailer(self.file).length else found
 
+    def replace_sound(self, number: int, sound: Track) -> None:
+        """Give a track the samples and descriptions of `sound`, which is on the same clock."""
+        trak = boxes.put(self.traks[number], STBL, boxes.find(sound.trak, *STBL))
+        self.tracks[number] = replace(sound, trak=trak, changed=True)
+
     def write(
         self,
         output: IO[bytes],
         pictures: dict[int, Track],
-        sounds: dict[int, Track],
         origin: Fraction,
         cut: bool,
         ftyp: bytes,
         record: str,
     ) -> list[str]:
-        """Write the movie with new tracks for some of its own, and return what it loses.
+        """Write the movie with new pictures in some of its tracks, and return what it loses.
 
-        The new tracks count their time from `origin`. If `cut`, so does the result, and it ends with the first picture.
+        The pictures count their time from `origin`. If `cut`, so does the result, and it ends with the first of them.
         """
         end = origin + next(iter(pictures.values())).edits[-1].end
         tracks, lost = [], []
@@ -107,17 +112,13 @@ class Movie:
             if number in pictures:
                 track, losses = in_place_of(trak, pictures[number])
                 lost += losses
-            elif number in sounds:
-                stbl = boxes.find(sounds[number].trak, *STBL)
-                track = replace(sounds[number], trak=boxes.put(trak, STBL, stbl), changed=True)
+                track = track if cut else track.moved(origin)
             else:
                 try:
                     track = self.tracks[number].piece(origin, end) if cut else self.tracks[number]
                 except UNREADABLE:
                     lost.append(f"{self.name(number)} (it is damaged, or in another file)")
                     continue
-            if not cut and number in pictures | sounds:
-                track = track.moved(origin)
             if not track.changed or (track.samples.count and track.edits):
                 tracks.append(track)
         gone = self.traks.keys() - {track.number for track in tracks}
@@ -130,15 +131,12 @@ class Movie:
                     moov = boxes.put(moov, [b"udta", kind], cut_list(found, origin, end))
             if origin and layout.trailer(self.file).length:
                 lost.append("the timing of the camera's data at the end of the file (it is the whole recording's)")
-        moov = stamp(moov, record)
-        layout.write(output, self.file, ftyp, tracks, lambda traks: self.index(moov, traks), self.header.number)
+        header = self.header._replace(duration=max(map(self.length, tracks)))
+        moov = stamp(boxes.put(moov, [b"mvhd"], header.packed()), record)
+        layout.write(output, self.file, moov, tracks, ftyp)
         return lost
 
-    def index(self, moov: bytes, traks: list[bytes]) -> bytes:
-        """`moov` with these tracks where its own were."""
-        lengths = (Header.read(boxes.find(trak, b"tkhd"), of_track=True).duration for trak in traks)
-        known = (length for length in lengths if length not in (boxes.LARGEST_32_BIT, 2**64 - 1))
-        found = boxes.parse(boxes.put(moov, [b"mvhd"], self.header._replace(duration=max(known, default=0)).packed()))
-        place = [kind for kind, _ in found].index(b"trak")
-        others = [box for box in found if box[0] != b"trak"]
-        return boxes.pack([*others[:place], *((b"trak", trak) for trak in traks), *others[place:]]) + boxes.tail(moov)
+    def length(self, track: Track) -> int:
+        """In the movie's ticks. A track that is as it was does not make the movie longer than it was."""
+        length = math.ceil(max(edit.end for edit in track.edits) * self.header.number)
+        return length if track.changed else min(length, self.header.duration)

@@ -109,6 +109,8 @@ class Track:
     def piece(self, start: Fraction, end: Fraction) -> Self:
         """What plays from `start` to `end` seconds, moved to 0. Its edits hide the extra that decoders need."""
         track, samples = self, self.samples
+        if samples.count > 1 and not samples.duration:  # it has no times, so no part of it is the piece's
+            return self
         if self.handler == TIMECODE and samples.count == 1:  # it holds throughout, however long it is said to be
             samples = replace(samples, durations=Runs.of(round(end * self.timescale) + 1))
             track = replace(self, samples=samples, edits=[Edit(Fraction(0), end, 0)])
@@ -129,12 +131,13 @@ class Track:
             first = max(first - WARM_UP, 0)
         first = samples.keyframes.reaching(samples.keyframes.before(first + 1) - 1)
         track = track.between(first - first % samples.packing, stop + -stop % samples.packing)
-        return track.trimmed() if track.edits and self.handler in (*CAPTIONS, TIMECODE) else track
+        return track.trimmed() if track.edits and self.handler not in (PICTURE, SOUND) else track
 
     def trimmed(self) -> Self:
-        """With the first and last samples cut to what plays: readers of captions and timecode pass over edit lists."""
+        """With its first sample shortened to what plays: readers of telemetry, captions and timecode ignore edits."""
         (low, high), samples, patch = self.ticks(), self.samples, b""
-        durations = Runs.of(np.diff(samples.durations.before(np.arange(samples.count + 1)).clip(low, high)))
+        last = high if self.handler in (*CAPTIONS, TIMECODE) else None  # a shorter last sample would squeeze telemetry
+        durations = Runs.of(np.diff(samples.durations.before(np.arange(samples.count + 1)).clip(low, last)))
         if self.description[0] == TIMECODE:  # a sample is the number of the frame at which it begins
             ticks_a_second, ticks_a_frame = struct.unpack_from(">16xII", self.description[1])
             frame = int.from_bytes(boxes.read(self.file, samples.offsets[0], samples.offsets[0] + 4), signed=True)
