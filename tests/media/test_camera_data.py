@@ -194,6 +194,15 @@ def test_a_cut_recording_keeps_the_sound_that_it_has(flags, tmp_path):
     assert len(kept) > len(sound) / 3 and sound.startswith(kept) and not boxes.tail(caught.value.output.read_bytes())
 
 
+def test_sound_that_the_index_misplaces_counts_as_damage(clip, tmp_path):
+    data = bytearray(clip.read_bytes())
+    data[data.rindex(b"stco") + 20] = 0x7F  # the third chunk
+    (source := tmp_path / "in.mp4").write_bytes(data)
+    with pytest.raises(undive.DamagedInputError) as caught:
+        undive.enhance_video(source)
+    assert len(read(caught.value.output)) == 20
+
+
 def test_a_track_in_another_file_is_named(camera, tmp_path, command):
     data = bytearray(camera.read_bytes())
     place = data.rindex(b"url ", 0, data.index(b"gyr0"))

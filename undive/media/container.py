@@ -3,6 +3,7 @@
 From MP4 or MOV to either, the source's boxes are copied as they are. Otherwise FFmpeg carries the tracks.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -93,6 +94,8 @@ class Container:
         `lenses` has the picture for each of `self.lenses`.
         """
         if self.boxed and self.movie:
+            end = self.source.origin + duration if self.source.cut else math.inf
+            reading.damaged |= any(not track.complete and track.end < end for track in self.movie.tracks.values())
             pictures = {self.source: picture, **(lenses or {})}
             try:
                 return self.replace_pictures(self.movie, pictures, duration, record)

@@ -106,7 +106,7 @@ class Movie:
 
         The pictures count their time from `origin`. If `cut`, so does the result, and it ends with the first of them.
         """
-        end = origin + next(iter(pictures.values())).edits[-1].end
+        end = origin + next(iter(pictures.values())).end
         tracks, lost = [], []
         for number, trak in self.traks.items():
             if number in pictures:
@@ -138,5 +138,5 @@ class Movie:
 
     def length(self, track: Track) -> int:
         """In the movie's ticks. A track that is as it was does not make the movie longer than it was."""
-        length = math.ceil(max(edit.end for edit in track.edits) * self.header.number)
+        length = math.ceil(track.end * self.header.number)
         return length if track.changed else min(length, self.header.duration)

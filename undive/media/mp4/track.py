@@ -45,6 +45,7 @@ class Track:
     samples: Samples
     edits: list[Edit]
     changed: bool = False  # or else `trak` is still true, but for where the chunks lie
+    complete: bool = True  # or else the file lacks its later samples
     patch: bytes = b""  # replaces the start of the first sample
 
     @classmethod
@@ -66,7 +67,7 @@ class Track:
         track = cls(file, trak, timescale, samples, edits, changed=bool(fragments))
         size = file.seek(0, io.SEEK_END)
         if (held := samples.within(size)) < samples.count:
-            track = track.between(0, held)
+            track = replace(track.between(0, held), complete=False)
         if track.samples.lengths().sum() > size:
             raise ValueError("its samples overlap")
         return track
@@ -78,6 +79,10 @@ class Track:
     @property
     def number(self) -> int:
         return number_of(self.trak)
+
+    @property
+    def end(self) -> Fraction:
+        return max((edit.end for edit in self.edits), default=Fraction(0))
 
     @property
     def description(self) -> boxes.Box:
