@@ -38,6 +38,23 @@ def test_every_kind_is_found_and_enhanced(name, tmp_path):
         assert np.abs(np.frombuffer(ffmpeg("-i", output, "-f s16le -"), np.int16)).max() > 1000
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.vob", "-r 25 -c:a pcm_dvd -ar 48000 -f dvd"), ("a.wmv", "-ar 48000"), ("a.mkv", "-c:a libvorbis")],
+)
+def test_a_piece_has_its_own_sound_when_that_is_converted(name, options, tmp_path, model):
+    beep = "-f lavfi -i aevalsrc=sin(3000*t)*between(t\\,2\\,2.1):d=3"
+    source = make_clip(tmp_path / name, beep, options, frames=[reef()] * 60)
+    output = model.enhance_video(source, tmp_path / "out.mp4", start=1.6, end=2.6)
+    sound = np.frombuffer(ffmpeg("-i", output, "-af aresample=8000:async=1:first_pts=0 -f s16le -"), np.int16)
+    assert np.argmax(np.abs(sound) > 3000) / 8000 == pytest.approx(0.4, abs=0.05)
+    assert len(sound) / 8000 == pytest.approx(1, abs=0.06)
+
+
+def test_a_piece_of_a_bare_stream(tmp_path, model):
+    assert len(read(model.enhance_video(make_clip(tmp_path / "a.h264", KINDS["a.h264"]), start=0.3, end=0.8))) == 10
+
+
 @pytest.mark.parametrize("name", ["a.wmv", "a.flv"])
 def test_a_cut_file_is_noticed(name, tmp_path):
     source = make_clip(tmp_path / name, KINDS[name], "-g 1")

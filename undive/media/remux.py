@@ -132,7 +132,10 @@ class Remux:
         source, copying = self.source, self.copying(first_place=1)
         command = ["-copyts", "-itsoffset", f"{-source.origin:.6f}"]
         if source.cut:
-            command += self.seeking(source.origin)
+            command += [*self.seeking(source.origin), "-noaccurate_seek"]  # whose trimming overlooks the offset
+            for place, (track, codec) in enumerate(self.tracks, 1):
+                if track.type == "audio" and codec != "copy":
+                    copying += [f"-filter:{place}", "atrim=start=0"]
             copying += ["-t", f"{duration:.6f}", "-copypriorss", "0", "-copypriorss:v", "1"]
         if reading.restarted:
             copying += ["-bsf:a", CONTINUE]

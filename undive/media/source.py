@@ -26,6 +26,7 @@ MAX_PIXELS, MAX_SIDE = 8192 * 8192, 16384
 # Playlists and the like are not among the formats, so a file can never open another.
 FORMATS = "mov,matroska,avi,mpegts,mpeg,mxf,gif,asf,flv,dv,ogg,rm,nut,mpegvideo,h264,hevc,yuv4mpegpipe"
 GUARDS = {"protocol_whitelist": "fd", "format_whitelist": FORMATS}
+BARE = ("h264", "hevc", "mpegvideo")  # streams with no container: a frame's time is found by counting from the start
 USUAL_TICK, USUAL_RATE = Fraction(1, 90_000), Fraction(25)  # for a file that does not say
 ROUNDING = 0.001  # seconds by which a file may round a frame's time
 SAME_SHAPE = 0.02  # sizes are rounded to whole blocks
@@ -107,7 +108,8 @@ class Source:
             raise MediaError(f"{self.path} is {width}x{height}; video may have 67 megapixels, and {MAX_SIDE} a side")
         self.streamed = self.container.format.name in ("mpegts", "mpeg")
         self.tick = fraction(stream.time_base) or USUAL_TICK
-        self.rate = fraction(stream.average_rate or stream.guessed_rate) or USUAL_RATE
+        stated = stream.codec_context.framerate if self.container.format.name in BARE else stream.average_rate
+        self.rate = fraction(stated or stream.guessed_rate) or USUAL_RATE
 
         self.zero = self.origin = max(self.container.start_time or 0, 0) / av.time_base
         whole = stream.duration * float(self.tick) if stream.duration else (self.container.duration or 0) / av.time_base
@@ -164,7 +166,7 @@ class Source:
             decoder.thread_type = "AUTO" if threaded else "SLICE"
             decoder.options = {"max_pixels": str(MAX_PIXELS)}
             target = start - LONGEST_GAP if self.streamed and exact else start  # a stream has no index of keyframes
-            if target > 0 and container.format.name != "gif":
+            if target > 0 and container.format.name not in ("gif", *BARE):
                 with suppress(av.FFmpegError):  # past the end, or no index: read from the start
                     container.seek(int((self.zero + target) / self.tick), stream=container.streams[self.stream.index])
             for frame in self.salvage(container, reading, from_start=target <= 0):
