@@ -116,9 +116,9 @@ def frames(clip: Path, _: Path) -> None:
         pictures = [frame.to_ndarray(format="rgb24").copy() for frame in islice(source.frames(Reading()), 150)]
         planes = colour.planes(source.first)
         target = planes._replace(arrays=tuple(map(np.empty_like, planes.arrays)))
-    correction = Analyser(model, Look()).correct(thumbnail(planes, model.size).to(model.device))
+    correction = Analyser(model, Look()).correct(thumbnail(planes, model.config.size).to(model.device))
     for threads in sorted({1, torch.get_num_threads()}):
-        taken = median(timings(partial(render_planes, planes, target, correction, model, 1, threads), 100))
+        taken = median(timings(partial(render_planes, planes, target, correction, model, threads), 100))
         row(f"Rendering a 1080p frame, YUV to YUV, on {model.device}, {threads} thread(s)", f"{taken:.1f} ms")
 
     stream, feed, matrix = undive.Stream(model=model), iter(pictures), np.eye(3, dtype=np.float32)

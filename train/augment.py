@@ -1,9 +1,9 @@
-"""Turning a pair into a training example, and making the examples that should be left as they are."""
+"""Other framings and other cameras for a pair, and the examples that should be left as they are."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageDraw
+from PIL import Image
 from torch import Tensor
 
 from data import Pair, crop_box, tensor
@@ -20,18 +20,30 @@ def clouds(rng: np.random.Generator, channels: int, size: int, cells: int) -> Te
 
 def squashed(pair: Pair, size: int) -> Tensor:
     """Raw and reference, whole: (2, 3, size, size)."""
-    return torch.stack([tensor(still().resize((size, size), Image.Resampling.BICUBIC)) for still in pair[1:]])
+    return torch.stack(
+        [tensor(still().resize((size, size), Image.Resampling.BICUBIC)) for still in (pair.raw, pair.reference)]
+    )
 
 
-def reframed(pair: Pair, size: int, rng: np.random.Generator) -> Tensor:
-    """The same random crop, flip and quarter turn of both pictures: (2, 3, size, size)."""
-    box, turn = np.reshape(crop_box((1, 1), rng, 0.7), (2, 2)), int(rng.integers(8))
-    both = []
-    for picture in pair.raw(), pair.reference():
+def reframed(pair: Pair, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The same random crop and mirroring of the raw picture, its reference and its nearness."""
+    box = np.reshape(crop_box((1, 1), rng, 0.6), (2, 2))
+    mirrored, turns = rng.random() < 0.5, int(rng.choice(4, p=(0.88, 0.04, 0.04, 0.04)))
+
+    def view(picture: Image.Image) -> Tensor:
         corners = np.minimum(box * picture.size, picture.size).flatten()
-        picture = picture.resize((size, size), Image.Resampling.BICUBIC, tuple(corners))
-        both.append(tensor(picture.transpose(Image.Transpose(turn)) if turn < 7 else picture))
-    return torch.stack(both)
+        picture = picture.resize((size, size), Image.Resampling.BILINEAR, tuple(corners)).rotate(90 * turns)
+        return tensor(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else picture)
+
+    return view(pair.raw()), view(pair.reference()), view(pair.nearness())[:1] if pair.nearness else None
+
+
+def textured(raw: Tensor) -> Tensor:
+    """(1, size, size), from 0 where there is nothing to see to 1 on any surface with some detail."""
+    grey = F.adaptive_avg_pool2d(raw[None], 64).mean(1, keepdim=True)
+    detail = (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs()
+    nearby = F.avg_pool2d(F.avg_pool2d(detail, 4), 3, 1, 1, count_include_pad=False)
+    return F.interpolate((nearby / 0.003 - 0.3).clamp(0, 1), raw.shape[1:], mode="bilinear")[0]
 
 
 def degraded(raw: Tensor, rng: np.random.Generator) -> Tensor:
@@ -47,12 +59,44 @@ def degraded(raw: Tensor, rng: np.random.Generator) -> Tensor:
     return raw.clamp(0, 1)
 
 
+def flattened(raw: Tensor, rng: np.random.Generator) -> Tensor:
+    """As a flat or log profile records it: lifted shadows, low highlights and pale colour."""
+    bend, black, white = np.exp(rng.uniform(np.log(5), np.log(200))), rng.uniform(0.03, 0.2), rng.uniform(0.6, 0.95)
+    linear = raw**2.2
+    linear = linear.lerp(linear.mean(0), rng.uniform(0, 0.35))
+    return black + (white - black) * (bend * linear).log1p() / np.log1p(bend)
+
+
+def above_water(photo: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The top of an over/under shot, a shore under some sky, and where it shows (1, size, size)."""
+    size = len(photo[0])
+    down = torch.linspace(0, 1, size)[:, None]
+    waterline = rng.uniform(0.2, 0.55) + 0.03 * clouds(rng, 1, size, 5)[:, :1]
+    sky = torch.tensor([0.45, 0.65, 0.92]).lerp(torch.ones(3), rng.uniform(-0.3, 1)) * rng.uniform(0.8, 1)
+    skyline = down + 0.06 * clouds(rng, 1, size, 6) < waterline * rng.uniform(-0.5, 1.2)
+    picture = torch.where(skyline, sky[:, None, None] + 0.03 * clouds(rng, 1, size, 4), photo)
+    return picture.clamp(0, 1), (down < waterline).float()
+
+
 def flat(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Open water of the picture's colour, with sensor noise."""
     colour = raw.mean((1, 2), keepdim=True) * rng.uniform(0.2, 1.2)
     water = colour * (1 + rng.uniform(0, 0.08) * clouds(rng, 1, len(raw[0]), 2))
     water = (water + rng.uniform(0, 0.03) * noise(rng, *raw.shape)).clamp(0, 1)
     return water, water
+
+
+def distant(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The scene from far off in blue water. It should gain some contrast, and stay blue."""
+    size, blue = len(raw[0]), rng.uniform(0.35, 0.8)
+    green = blue * rng.uniform(0.6, 1.15)
+    water = torch.tensor([green * (0.75 * rng.random() ** 1.5 - 0.05), green, blue]).view(3, 1, 1)
+    slope = torch.linspace(-1, 1, size)[:, None] * (0.06 * noise(rng, 1, 1, 1) + 0.05 * noise(rng, 3, 1, 1))
+    faint = (raw.mean(0) - raw.mean()) * rng.uniform(0.03, 0.3) * (3 * clouds(rng, 1, size, 4)).sigmoid()
+    faint = faint * torch.tensor([rng.uniform(0, 1.2), 1, 0.8]).view(3, 1, 1)
+    seen = (water * (1 + slope + 0.03 * clouds(rng, 1, size, 3)) + faint).clamp(0, 1)
+    mean = seen.mean((1, 2), keepdim=True)
+    return seen, (mean.lerp(mean.mean() + 0.12, 0.3) + 1.5 * (seen - mean) + (seen - mean).mean(0)).clamp(0, 1)
 
 
 def dark(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -71,37 +115,3 @@ def pale(raw: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     grey = light + things * (rng.uniform(0.3, 1.5) * detail + rng.uniform(-0.25, 0.1))
     picture = (grey * (0.05 * noise(rng, 3, 1, 1)).exp() + 0.15 * things * (raw - raw.mean(0))).clamp(0, 1)
     return picture, picture
-
-
-def dry(reference: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """A stand-in for a good photo taken in air: a reference's texture in the colours of land, sky and things."""
-    size = len(reference[0])
-    canvas = Image.new("RGB", (size, size))
-    pen, warmth, vivid = ImageDraw.Draw(canvas), rng.uniform(0, 0.45), rng.uniform(0.05, 0.35)
-    for reach in size * np.geomspace(3, 0.04, 24):
-        hue = warmth * np.array([1, 0, -1]) * rng.uniform(-0.4, 2) + vivid * rng.normal(size=3) * (1, 0.6, 1)
-        colour = tuple(np.minimum(rng.uniform(15, 250) * np.exp(hue - hue.max() / 2), 255).astype(int))
-        x, y, sides = *rng.uniform(0, size, 2), int(rng.integers(3, 9))
-        pen.regular_polygon((x, y, reach), sides, rng.uniform(0, 360), fill=colour)
-    things, grey = tensor(canvas), reference.mean(0)
-    if rng.random() < 0.5:
-        picture = things * ((grey + 0.02) / (grey.mean() + 0.02)) ** rng.uniform(0.3, 1.2)
-    else:  # the warmest channel becomes red, so that water turns to sand, wood or grass
-        order = reference.mean((1, 2)).argsort(descending=True)
-        picture = reference[order if rng.random() < 0.7 else order[[1, 0, 2]]].lerp(grey, rng.uniform(0, 0.7))
-        picture = picture.lerp(things, rng.uniform(0, 0.3))
-    if rng.random() < 0.35:
-        sky = torch.tensor([0.45, 0.65, 0.92]).lerp(torch.ones(3), rng.uniform(-0.3, 1)) * rng.uniform(0.8, 1)
-        skyline = torch.linspace(0, 1, size)[:, None] + 0.06 * clouds(rng, 1, size, 6) < rng.uniform(0.15, 0.55)
-        picture = torch.where(skyline, sky[:, None, None] + 0.03 * clouds(rng, 1, size, 4), picture)
-    picture = picture.clamp(0, 1).rot90(int(rng.integers(4)), (1, 2))
-    return picture, picture
-
-
-def example(pair: Pair, size: int, unchanged: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """An input and its target. A share `unchanged` of them teach the model when to do little or nothing."""
-    raw, reference = reframed(pair, size, rng)
-    if rng.random() >= unchanged:
-        return degraded(raw, rng), reference
-    kind = rng.choice(4, p=(0.06, 0.14, 0.2, 0.6))
-    return (flat, dark, pale)[kind](raw, rng) if kind < 3 else dry(reference, rng)

@@ -20,8 +20,9 @@ from undive.media.photos import Photo, read_photo
 from undive.media.source import Reading, Source
 from undive.render.thumbnail import fitted, to_bytes
 
-RAW = {"raw", "raw-890", "input", "blur"}
+RAW = {"raw", "raw-890", "input", "blur", "frames"}
 REFERENCE = {"reference", "reference-890", "ref", "gt"}
+NEARNESS = {"nearness"}
 
 Still = Callable[[], Image.Image]
 
@@ -30,6 +31,7 @@ class Pair(NamedTuple):
     name: str  # frames of one clip share it, so that they are held out together
     raw: Still
     reference: Still
+    nearness: Still | None = None  # white is nearest, and black open water
 
 
 def tensor(picture: Image.Image) -> Tensor:
@@ -48,9 +50,9 @@ def shrunk(picture: Image.Image, side: int | None) -> Image.Image:
     return ImageOps.contain(picture, (side, side)) if side and max(picture.size) > side else picture
 
 
-@lru_cache(4096)
+@lru_cache(8192)
 def load(path: Path, side: int | None) -> Image.Image:
-    photo = read_photo(path)
+    photo = read_photo(path).in_srgb()
     return shrunk(Image.fromarray(upright(Photo(photo.colour).channels(8), photo.orientation)), side)
 
 
@@ -69,7 +71,7 @@ def files(paths: Iterable[Path]) -> list[Path]:
         file
         for path in paths
         for file in find_media(path)
-        if not REFERENCE & {part.lower() for part in file.relative_to(path).parts[:-1]}
+        if not (REFERENCE | NEARNESS) & {part.lower() for part in file.relative_to(path).parts[:-1]}
     ]
     if not found:
         raise ValueError(f"no pictures or clips in {', '.join(map(str, paths))}")
@@ -93,17 +95,24 @@ def neighbours(paths: Iterable[Path], side: int) -> list[list[Pair]]:
     return found
 
 
+def named(folder: Path, names: set[str]) -> dict[str, Path]:
+    """The files in folders with one of these names, by the rest of their path and their stem."""
+    found: dict[str, Path] = {}
+    for file in find_media(folder):
+        *parents, stem = file.relative_to(folder).with_suffix("").as_posix().lower().split("/")
+        roles = [name for name in parents if name in RAW | REFERENCE | NEARNESS]
+        if len(roles) > 1 and "frames" in roles:  # beside another role it is only a folder of frames
+            roles.remove("frames")
+        if names & set(roles):
+            key = "/".join([*(name for name in parents if name not in roles), stem])
+            if found.setdefault(key, file) != file:
+                raise ValueError(f"{found[key]} and {file} have the same stem: remove or rename one")
+    return found
+
+
 def pairs(folder: Path, side: int | None, every: int = 1) -> list[Pair]:
     """Match the files under `raw/` with those under `reference/` by path and stem, whatever the extension or case."""
-    sides: tuple[dict[str, Path], ...] = ({}, {})
-    for file in find_media(folder):
-        parts = file.relative_to(folder).with_suffix("").as_posix().lower().split("/")
-        for found, names in zip(sides, (RAW, REFERENCE), strict=True):
-            if names & set(parts[:-1]):
-                key = "/".join([*(part for part in parts[:-1] if part not in names), parts[-1]])
-                if found.setdefault(key, file) != file:
-                    raise ValueError(f"{found[key]} and {file} have the same stem: remove or rename one")
-    raws, references = sides
+    raws, references, maps = (named(folder, names) for names in (RAW, REFERENCE, NEARNESS))
     for key in sorted(raws.keys() ^ references.keys()):
         print(f"left out, because it has no match: {raws.get(key) or references[key]}", file=sys.stderr)
 
@@ -112,7 +121,8 @@ def pairs(folder: Path, side: int | None, every: int = 1) -> list[Pair]:
         raw, reference = frames(raws[key], side, every), frames(references[key], side, every)
         if len(raw) != len(reference):
             raise ValueError(f"{raws[key]} and {references[key]} have different numbers of frames")
-        matched += [Pair(key.rpartition("/")[0] or key, *both) for both in zip(raw, reference, strict=True)]
+        nearness = partial(load, maps[key], side) if key in maps else None
+        matched += [Pair(key.rpartition("/")[0] or key, *both, nearness) for both in zip(raw, reference, strict=True)]
     if not matched:
         raise ValueError(f"no pairs in {folder}: it needs raw/ and reference/ folders whose files share their stems")
     return matched

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -19,14 +19,15 @@ SIZE, CLIP_FRAMES, CLIP_SIZE = 256, 120, (320, 180)
 
 
 @torch.no_grad()
-def score_pairs(model: UnDIVE, pairs: list[data.Pair]) -> Scores:
+def score_pairs(model: UnDIVE, pairs: list[data.Pair], names: Sequence[str] = ("psnr", "ssim")) -> Scores:
     """Both pictures are first resized to 256x256, and the result is rounded to 8 bits."""
     rows = []
     for pair in pairs:
         raw, reference = augment.squashed(pair, SIZE).split(1)
         result = (255 * model(raw)).round() / 255
-        found = {"psnr": metrics.psnr(result, reference), "ssim": metrics.ssim(result, reference)}
-        found |= {"uciqe": metrics.uciqe(result)} | metrics.uiqm_parts(result)
+        found = {name: getattr(metrics, name)(result, reference) for name in ("psnr", "ssim") if name in names}
+        if "quality" in names:
+            found |= {"uciqe": metrics.uciqe(result)} | metrics.uiqm_parts(result)
         rows.append({name: value.item() for name, value in found.items()})
     return average(rows)
 
@@ -60,7 +61,7 @@ def main() -> None:
         print(json.dumps({"data": str(path)} | {name: round(value, 4) for name, value in scores.items()}))
 
     for folder in args.pairs:
-        show(folder, score_pairs(model, data.pairs(folder, None, args.every)))
+        show(folder, score_pairs(model, data.pairs(folder, None, args.every), ("psnr", "ssim", "quality")))
     for clip in args.clips:
         show(clip, score_clip(model, clip, pick_flow(args.flow, model)))
 

@@ -1,6 +1,7 @@
 """The one training loop: seeded, resumable after a kill, on one process or under torchrun."""
 
 import argparse
+import ast
 import csv
 import json
 import math
@@ -21,7 +22,7 @@ from tqdm import tqdm
 
 from undive.errors import describe
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 RESUMABLE = {"output", "steps", "epochs", "workers", "save_every", "precision", "samples"}  # may change on resuming
 Batch = dict[str, Tensor]
 Draw = Callable[[np.random.Generator], Batch]
@@ -38,7 +39,7 @@ class Recipe:
     epochs: int = 0
     decay: bool = True
     weight_decay: float = 0.0
-    precision: str = "no"
+    precision: str = "auto"  # or no, bf16 or fp16
     seed: int = 0
     workers: int = 0
     save_every: int = 200
@@ -69,10 +70,43 @@ def parse(parser: argparse.ArgumentParser, presets: dict[str, R]) -> tuple[argpa
     given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if "epochs" in given:
         given.setdefault("steps", 0)
-    recipe = replace(presets[args.preset], **given)
+    recipe = replace(recorded(args.output, presets[args.preset]), **given)
     set_seed(recipe.seed)
     claim(args.output, {name: str(v) for name, v in (vars(args) | asdict(recipe)).items() if name not in RESUMABLE})
     return args, recipe
+
+
+def recorded(output: Path, preset: R) -> R:
+    """The recipe that a begun run had, since a preset may change between releases; else the preset."""
+    if not (output / "run.json").exists() or not (output / "checkpoint.pt").exists():
+        return preset
+    record, values = json.loads((output / "run.json").read_text()), {}
+    for field in fields(preset):
+        if field.name in record:
+            values[field.name] = ast.literal_eval(record[field.name])
+        elif field.name not in RESUMABLE:  # it is newer than the run, and its default leaves it off
+            values[field.name] = field.default
+    return replace(preset, **values)
+
+
+def begun(output: Path) -> dict[str, Any] | None:
+    """The checkpoint in a run's folder, if there is one."""
+    checkpoint = output / "checkpoint.pt"
+    if not checkpoint.exists():
+        return None
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if state["format"] > CHECKPOINT_FORMAT:
+        raise ValueError(f"{checkpoint} was written by a later release of undive")
+    return state
+
+
+def best_precision() -> str:
+    """bfloat16 where the hardware has it. Elsewhere it is emulated, at a sixth of the speed."""
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "no"
 
 
 def claim(output: Path, settings: dict[str, str]) -> None:
@@ -107,9 +141,11 @@ def save_sheet(rows: Tensor, path: Path) -> None:
 def fit(objective: Any, draw: Draw, examples: int, recipe: Recipe, output: Path) -> bool:
     """Train `objective`, a module whose forward maps a batch to named losses and whose `sheet` draws one.
 
-    `examples` is the length of an epoch. Returns whether this process is the one that should write the result.
+    Its `config` is stored with it. `examples` is the length of an epoch.
+    Returns whether this process is the one that should write the result.
     """
-    accelerator = Accelerator(mixed_precision=recipe.precision, cpu=not torch.cuda.is_available())
+    precision = best_precision() if recipe.precision == "auto" else recipe.precision
+    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available())
     main, world = accelerator.is_main_process, accelerator.num_processes
     steps = recipe.steps or math.ceil(recipe.epochs * examples / recipe.batch)
     trained = [p for p in objective.parameters() if p.requires_grad]
@@ -117,10 +153,7 @@ def fit(objective: Any, draw: Draw, examples: int, recipe: Recipe, output: Path)
     wrapped, optimizer = accelerator.prepare(objective, optimizer)
 
     checkpoint, log = output / "checkpoint.pt", []
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        if state["format"] > CHECKPOINT_FORMAT:
-            raise ValueError(f"{checkpoint} was written by a later release of undive")
+    if state := begun(output):
         objective.load_state_dict(state["model"])
         optimizer.load_state_dict(state["optimizer"])
         log = state["log"]
@@ -143,7 +176,9 @@ def fit(objective: Any, draw: Draw, examples: int, recipe: Recipe, output: Path)
         progress.set_postfix(log[-1], refresh=False)
         if main and (step % recipe.save_every == 0 or step == steps):
             state = {"model": objective.state_dict(), "optimizer": optimizer.state_dict(), "log": log}
-            torch.save(state | {"format": CHECKPOINT_FORMAT}, checkpoint.with_suffix(".part"))
+            torch.save(
+                state | {"format": CHECKPOINT_FORMAT, "config": objective.config}, checkpoint.with_suffix(".part")
+            )
             checkpoint.with_suffix(".part").replace(checkpoint)
             with (output / "log.csv").open("w", newline="") as file:
                 csv.writer(file).writerows([log[0], *(row.values() for row in log)])

@@ -3,34 +3,26 @@
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 import data
 import losses
 import spatial
+from examples import Examples
 from flow import FLOWS, pick_flow
 from loop import Batch, fit, parse, run
+from recipes import TEMPORAL, TemporalRecipe
 from undive import UnDIVE
-from undive.analysis.analyser import Analyser
 from undive.analysis.correction import restore
-from undive.options import Look
+from undive.analysis.scene import find_scene
+from undive.tensors import area_means
 
-
-@dataclass(frozen=True)
-class TemporalRecipe(spatial.SpatialRecipe):
-    temporal: float = 1.0
-    clip_share: float = 1.0  # pairs of frames in a batch, for each pair of pictures
-
-
-OURS = TemporalRecipe(**asdict(replace(spatial.OURS, lr=2e-4, steps=500, seed=1)), temporal=20.0, clip_share=0.125)
-PRESETS = {"bundled": OURS, "paper": TemporalRecipe(batch=24, lr=1e-4, size=512, epochs=100, decay=False)}
+PRESETS = {"bundled": TEMPORAL, "paper": TemporalRecipe(batch=24, lr=1e-4, size=512, epochs=100, decay=False)}
 
 
 class Temporal(spatial.Spatial):
@@ -41,8 +33,8 @@ class Temporal(spatial.Spatial):
         self.flow = flow
 
     def enhance(self, frames: Tensor) -> Tensor:
-        correction = Analyser(self.model, Look()).analyse(F.adaptive_avg_pool2d(frames, self.model.size))
-        return restore(F.adaptive_avg_pool2d(frames, frames.shape[2] // self.recipe.stride), correction, self.model)[0]
+        correction = find_scene(self.model, area_means(frames, self.model.config.size)).correction()
+        return restore(area_means(frames, frames.shape[2] // self.recipe.stride), correction, self.model)[0]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         first, second = batch["frames"][: math.ceil(self.recipe.clip_share * len(batch["frames"]))].unbind(1)
@@ -53,7 +45,8 @@ class Temporal(spatial.Spatial):
 def draw_frames(draw: Callable[..., Batch], clips: list[list[data.Pair]], size: int, rng: np.random.Generator) -> Batch:
     """What `draw` gives, and two consecutive frames of a clip."""
     clip = clips[rng.integers(len(clips))]
-    frames = [np.asarray(still().resize((size, size))) for still in clip[rng.integers(len(clip))][1:]]
+    pair = clip[rng.integers(len(clip))]
+    frames = [np.asarray(still().resize((size, size))) for still in (pair.raw, pair.reference)]
     return draw(rng) | {"frames": torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)}
 
 
@@ -63,15 +56,12 @@ def clip_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("--weights", required=required, help="the model to start from")
 
 
-def train(
-    model: UnDIVE, sets: list[list[data.Pair]], shares: list[float], recipe: TemporalRecipe, args: argparse.Namespace
-) -> bool:
+def train(model: UnDIVE, examples: Examples, recipe: TemporalRecipe, args: argparse.Namespace) -> bool:
     """Returns whether this process should write the result. With no clips, only the spatial loss is used."""
-    draw = partial(spatial.draw_pair, sets, shares, recipe, model.size)
     if not args.clips:
-        return fit(spatial.Spatial(model, recipe), draw, sum(map(len, sets)), recipe, args.output)
+        return fit(spatial.Spatial(model, recipe), examples, sum(map(len, examples.sets)), recipe, args.output)
     clips, objective = data.neighbours(args.clips, recipe.size), Temporal(model, recipe, pick_flow(args.flow, model))
-    return fit(objective, partial(draw_frames, draw, clips, recipe.size), sum(map(len, clips)), recipe, args.output)
+    return fit(objective, partial(draw_frames, examples, clips, recipe.size), sum(map(len, clips)), recipe, args.output)
 
 
 def main() -> None:
@@ -79,8 +69,8 @@ def main() -> None:
     spatial.pair_arguments(parser)
     clip_arguments(parser, required=True)
     args, recipe = parse(parser, PRESETS)
-    model = UnDIVE.from_pretrained(args.weights, device="cpu")
-    if train(model, *spatial.read_sets(args, recipe), recipe, args):
+    model = spatial.resumed_model(args.output) or UnDIVE.from_pretrained(args.weights, device="cpu")
+    if train(model, spatial.read_examples(args, recipe, model), recipe, args):
         spatial.save(model, args.output)
 
 

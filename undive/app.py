@@ -16,7 +16,7 @@ from undive.media.files import CONTAINERS, PHOTOS, REWRAPPED, is_photo
 from undive.model import UnDIVE, choose_model
 from undive.options import Loading, Look, Options, Piece
 from undive.pipelines.folder import write_file
-from undive.pipelines.preview import moments
+from undive.pipelines.moments import moments
 from undive.render.thumbnail import fitted
 
 SHOWN = 1600  # pixels on the longer side

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from . import __version__
 from .errors import describe, log
-from .options import Compression, Group, Loading, Look, Options, Piece, Saving
+from .options import Compression, Group, Loading, Look, Matching, Options, Piece, Saving
 
 EXTRAS = {"gradio": "app", "distributed": "cluster"}
 SIGNALLED = 128  # plus the signal's number is the exit status, as shells have it
@@ -114,7 +114,7 @@ def parser() -> Parser:
     add("source", metavar="INPUT")
     add("--reference", metavar="REF", help="what it should look like, for PSNR and SSIM")
     add("--json", action="store_true", dest="as_json", help="print JSON")
-    add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", (Look, Loading, Piece, Saving))
+    add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", (Look, Matching, Loading, Piece, Saving))
     add("source", metavar="INPUT")
     add = command(app, "compare before and after in the browser", groups=(Loading,))
     add("--port", type=int, help="on this machine only; default 7860 or the next free one")

@@ -1,6 +1,7 @@
 """UnDIVE: the networks, how they are loaded and saved, and what users call on them."""
 
 import math
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,14 @@ from torch import Tensor
 from .analysis.analyser import Analyser
 from .analysis.correction import restore
 from .media.planes import Planes
-from .nets.enhancer import Networks
+from .nets.enhancer import Config, Networks
 from .options import Loading, Look, Options, PathLike, documented
+from .render.device import restore_in_bands
 from .render.frames import enhance_planes
+from .tensors import area_means
 from .weights import borrowed, store
+
+OVERSHOOT = 0.5  # bicubic and Lanczos filters reach over a third at a corner between black and white
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -37,19 +42,19 @@ def check_batch(batch: Tensor) -> None:
 
 
 def check_range(low: float, high: float) -> None:
-    """With room for rounding, as resizing leaves."""
+    """With room for what resizing and sharpening leave. It is there to catch [0, 255] and [-1, 1]."""
     if math.isnan(low):
         raise ValueError("expected values in [0, 1], got NaN")
-    if low < -0.01 or high > 1.01:
+    if low < -OVERSHOOT or high > 1 + OVERSHOOT:
         raise ValueError(f"expected values in [0, 1], got {low:g} to {high:g}")
 
 
 class UnDIVE(Networks, PyTorchModelHubMixin):
-    """The enhancer. `UnDIVE.from_pretrained()` gives the trained one; its arguments here are those of config.json."""
+    """The enhancer. `UnDIVE.from_pretrained()` gives the trained one; the keywords here are those of config.json."""
 
-    def __init__(self, head: bool = True, size: int = 128, prior_size: int = 48) -> None:
-        super().__init__(head, size, prior_size)
-        self._hub_mixin_config = {"format_version": store.FORMAT, "head": head, "size": size, "prior_size": prior_size}
+    def __init__(self, **config: Any) -> None:
+        super().__init__(Config(**config))
+        self._hub_mixin_config = {"format_version": store.FORMAT} | asdict(self.config)
 
     @documented
     def forward(
@@ -57,20 +62,40 @@ class UnDIVE(Networks, PyTorchModelHubMixin):
         batch: Tensor,
         *,
         strength: float = 1.0,
+        exposure: float = 0.0,
+        warmth: float = 0.0,
+        tint: float = 0.0,
+        saturation: float = 1.0,
+        water: float = 1.0,
+        clarity: float = 0.0,
         dehaze: float = 0.0,
-        depth: str = "colour",
+        depth: str = "learned",
     ) -> Tensor:
         """(B, 3, H, W) floats in [0, 1], any size -> the same, on the same device. Each picture is a still.
 
         On the CPU it is far faster under `torch.no_grad()`, where it takes the kernel.
         """
-        analyser = Analyser(self, Look.among(locals()))
-        check_batch(batch)
+        look = Look(
+            strength=strength,
+            exposure=exposure,
+            warmth=warmth,
+            tint=tint,
+            saturation=saturation,
+            water=water,
+            clarity=clarity,
+            dehaze=dehaze,
+            depth=depth,
+        )
+        analyser, tracing = Analyser(self, look), torch.compiler.is_compiling() or torch.jit.is_tracing()
+        if not tracing:  # a graph cannot depend on values
+            check_batch(batch)
         frames = batch.to(self.device, torch.float32)
         learning = torch.is_grad_enabled() and any(part.requires_grad for part in (batch, *self.parameters()))
-        if learning or self.device.type != "cpu":
-            correction = analyser.correct(F.adaptive_avg_pool2d(frames, analyser.size))
-            return restore(frames, correction, self, analyser.look.strength)[0].to(batch)
+        if learning or tracing or self.device.type != "cpu":
+            correction = analyser.correct(area_means(frames.clamp(0, 1), analyser.size))
+            if learning or tracing:
+                return restore(frames, correction, self)[0].to(batch)
+            return restore_in_bands(frames, correction, self).to(batch)
         result = np.empty(frames.shape, np.float32)
         for frame, out in zip(frames.detach().contiguous().numpy(), result, strict=True):
             enhance_planes(Planes.rgb(frame, channels_first=True), Planes.rgb(out, channels_first=True), analyser)
@@ -83,8 +108,16 @@ class UnDIVE(Networks, PyTorchModelHubMixin):
         output: PathLike | None = None,
         *,
         strength: float = 1.0,
+        exposure: float = 0.0,
+        warmth: float = 0.0,
+        tint: float = 0.0,
+        saturation: float = 1.0,
+        water: float = 1.0,
+        clarity: float = 0.0,
         dehaze: float = 0.0,
-        depth: str = "colour",
+        depth: str = "learned",
+        lock: bool = False,
+        look: PathLike | None = None,
         start: float | str | None = None,
         end: float | str | None = None,
         overwrite: bool = False,
@@ -99,6 +132,12 @@ class UnDIVE(Networks, PyTorchModelHubMixin):
         from .pipelines.video import write_video
 
         return write_video(Path(source), output, self, Options.among(locals()))
+
+    def estimate_nearness(self, batch: Tensor) -> Tensor:
+        """The model's own coarse map (B, 1, H, W), from 0 in open water to 1 on the nearest surface. No download."""
+        check_batch(batch)
+        scene = Analyser(self, Look()).analyse(area_means(batch.to(self.device, torch.float32), self.config.size))
+        return F.interpolate(scene.nearness, batch.shape[2:], mode="bilinear").to(batch)
 
     def estimate_depth(self, batch: Tensor, *, weights: PathLike | None = None) -> Tensor:
         """SlowTV's relative depth (B, 1, H, W), large where far. `weights` is your own copy of `kbr.ckpt`."""

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 PathLike = str | os.PathLike[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
+DEPTHS = ("learned", "colour", "slowtv")
 CODECS = ("h264", "hevc", "av1", "prores", "ffv1", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
 PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow")
 
@@ -61,8 +62,24 @@ class Look(Group):
     """What decides the colours."""
 
     strength: float = option(1.0, "blend from the input (0) to the full result (1, the default)", (0, 1))
-    dehaze: float = option(0.0, "how much depth-dependent backscatter to remove, from 0 (the default) to 1", (0, 1))
-    depth: str = option("colour", "where dehaze gets its depth; slowtv is downloaded", choices=("colour", "slowtv"))
+    exposure: float = option(0.0, "brighten or darken by this many stops, from -2 to 2", (-2, 2))
+    warmth: float = option(0.0, "from -1 (bluer) to 1 (yellower)", (-1, 1))
+    tint: float = option(0.0, "from -1 (greener) to 1 (more magenta)", (-1, 1))
+    saturation: float = option(1.0, "from 0 (grey) to 2; the default is 1", (0, 2))
+    water: float = option(1.0, "1 (the default) keeps distant water's colour, and 0 makes it neutral", (0, 1))
+    clarity: float = option(0.0, "local contrast for murky water, from 0 (the default) to 1", (0, 1))
+    dehaze: float = option(
+        0.0, "how much of the haze before distant things to remove, from 0 (the default) to 1", (0, 1)
+    )
+    depth: str = option("learned", "where dehaze gets its depth; slowtv is downloaded", choices=DEPTHS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching(Group):
+    """One correction for many pictures."""
+
+    lock: bool = option(False, "give everything one correction, the same all over the frame, measured on all of it")
+    look: PathLike | None = option(None, "take that one correction from this clip, photo or folder", metavar="PATH")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +121,7 @@ class Compression(Group):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Compression, Saving, Piece, Loading, Look):
+class Options(Compression, Saving, Piece, Loading, Matching, Look):
     """Everything that `undive enhance` takes."""
 
     compare: bool = option(False, "write the input and the result side by side")

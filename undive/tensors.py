@@ -15,6 +15,19 @@ def transform(matrix: Tensor, picture: Tensor) -> Tensor:
     return (matrix @ picture.flatten(2)).view(-1, *picture.shape[1:])
 
 
+def shares(cells: int, length: int, like: Tensor) -> Tensor:
+    """(cells, length): each pixel's weight in each cell's mean. A cell takes every pixel that it touches."""
+    cell, pixel = torch.arange(cells, device=like.device)[:, None], torch.arange(length, device=like.device)
+    inside = ((pixel + 1) * cells > cell * length) & (pixel * cells < (cell + 1) * length)
+    return inside.to(like.dtype) / inside.sum(1, keepdim=True)
+
+
+def area_means(picture: Tensor, side: int) -> Tensor:
+    """`adaptive_avg_pool2d` to a square, in a form that MPS and the exporters take for any size."""
+    with torch.autocast(picture.device.type, enabled=False):
+        return shares(side, picture.shape[2], picture) @ picture @ shares(side, picture.shape[3], picture).T
+
+
 def warp(picture: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
     """Equation 9: result(p) = picture(p + flow(p)), for a flow (B, 2, H, W) of x and y in pixels."""
     height, width = picture.shape[2:]

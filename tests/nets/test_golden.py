@@ -12,7 +12,7 @@ import spatial
 import undive
 from support import SHARED, needs_shared, reef
 from undive import metrics
-from undive.analysis.correction import Correction, illuminate, restore
+from undive.analysis.correction import Correction, illuminate, places, restore
 from undive.nets.prior import UNet
 from undive.weights import borrowed, convert
 
@@ -59,11 +59,11 @@ def test_the_authors_enhancer(tmp_path):
     model, expected = undive.UnDIVE.from_pretrained(tmp_path / "UnDIVE_100.pth", device="cpu"), golden("undive")
     low, full = expected["low"], expected["full"]
     prior = model.prior_features(low)
-    grid, _ = model.grid(low, prior)
+    grid, _ = model.grid(model.grid.features(low, prior))
     close(prior[..., ::4, ::4], expected["prior"], 1e-3)
     close(grid, expected["grid"], 1e-4)
     close(model.guide(full), expected["guide"], 1e-5)
-    close(illuminate(grid, model.guide(full), full), expected["illumination"], 5e-4)
+    close(illuminate(grid, model.guide(full), full, places(full)), expected["illumination"], 5e-4)
     plain = Correction(torch.eye(3)[None], torch.zeros(1, 3, 1, 1), grid, torch.ones(1))
     close(restore(full, plain, model)[0], expected["enhanced"], 2e-3)
 
@@ -78,7 +78,7 @@ def test_the_authors_ddpm(tmp_path):
     torch.save({"epoch": 99, "loss": np.array(0.1), "model_state_dict": state}, tmp_path / "DDPM_100.pth")
     network, expected = UNet(), golden("ddpm")
     network.load_state_dict(convert.unet(state))
-    close(network(expected["x"], expected["t"]), expected["noise"], 2e-4)
+    close(network(expected["x"], expected["t"])[0], expected["noise"], 2e-4)
     prior = spatial.new_model(tmp_path / "DDPM_100.pth", authors=True).prior
     close(prior.encode(expected["x"], prior.embed(expected["t"]))[0], expected["bottleneck"], 2e-4)
 

@@ -49,7 +49,7 @@ def enhancer():
 
 NETWORKS = {
     "enhancer": enhancer,
-    "ddpm": lambda: filled(UNet())(picture("a", 32, 32), torch.tensor([300])),
+    "ddpm": lambda: filled(UNet())(picture("a", 32, 32), torch.tensor([300]))[0],
     "slowtv": lambda: filled(SlowTV()).disparity(picture("a")),
     "fastflownet": lambda: filled(FastFlowNet())(picture("a"), picture("b")),
 }

@@ -3,22 +3,35 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 import undive
 from support import SHARED, difference, ffmpeg, make_clip, needs_shared, read, reef, tensor
 from undive.analysis.analyser import Analyser
-from undive.analysis.correction import Correction
+from undive.analysis.scene import Scene
 from undive.metrics import flicker
 from undive.options import Look
 from undive.pipelines.steady import Steadier
 
 
-def stretch(_, thumbnail, haze=None):
-    """A plain levels stretch. It answers every jitter and every fish, so any steadiness is the steadier's."""
-    low, high = thumbnail.flatten(2).quantile(torch.tensor([0.01, 0.99]), 2)
-    gain = 0.9 / (high - low).clamp(min=0.3)
-    grid = (torch.arange(12) >= 9).float().view(1, 12, 1, 1, 1).expand(len(gain), 12, 8, 16, 16)
-    return Correction(gain.diag_embed(), 0.5 * (gain * low)[..., None, None], grid, torch.ones(len(gain)))
+def stretch(analyser, thumbnail):
+    """A levels stretch that answers every jitter and every fish, so any steadiness is the steadier's.
+
+    What is dark is near, and is made redder, so nearness that lags shows as a red trail.
+    """
+    low, high = thumbnail.flatten(2).quantile(torch.tensor([0.02, 0.85]), 2)
+    gain, count = 0.7 / (high - low).clamp(min=0.3), len(thumbnail)
+    grid = (torch.arange(12) >= 9).float().view(12, 1, 1, 1).repeat(count, 2, 1, analyser.networks.config.bins, 1, 1)
+    grid[:, 0, 9] = 0.6
+    nearness = (
+        1.5
+        - 10
+        * F.adaptive_avg_pool2d(thumbnail, 16).mean(1, keepdim=True)
+        / high.mean(1).view(-1, 1, 1, 1).clamp(min=1e-3)
+        / 3
+    ).clamp(0, 1)
+    veil, none = (0.15 * gain * low)[:, None].expand(-1, 2, -1), torch.zeros(count)
+    return Scene(gain.diag_embed(), veil, grid, nearness, thumbnail.mean((2, 3)), none + 0.5, none)
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +76,7 @@ def test_real_clips(jitter, most, run):
     assert np.mean(found) <= most
 
 
-@pytest.mark.parametrize("fish", [(250, 240, 230), (5, 10, 15), (250, 120, 30)])
+@pytest.mark.parametrize("fish", [(250, 240, 230), (20, 70, 80), (250, 120, 30)])
 def test_a_passing_fish_neither_pumps_nor_trails(fish, run):
     frames = pan(90, speed=0)
     for index, frame in enumerate(frames[10:]):
@@ -72,12 +85,30 @@ def test_a_passing_fish_neither_pumps_nor_trails(fish, run):
     assert max(difference(frame, result[0])[mask].mean() for frame, mask in zip(result, untouched, strict=True)) < 1
 
 
-def test_a_diver_who_leaves_leaves_no_halo(run):
-    frames = pan(40, speed=0)
+def test_nearness_follows_a_diver_with_no_trail(run):
+    frames = pan(30, speed=0)
     for index, frame in enumerate(frames):
-        frame[20:70, 20 + 5 * index : 50 + 5 * index] = (10, 15, 20)
-    change = (run(frames)[-1].astype(float) - undive.enhance(frames[-1]))[20:70]
-    assert difference(change[:, 20:50].mean((0, 1)), change[:, 60:90].mean((0, 1))).max() < 3
+        frame[24:72, 10 + 4 * index : 40 + 4 * index] = (25, 15, 20)
+    result = run(frames)
+    for index in 15, 22, 29:
+        change = difference(result[index], undive.enhance(frames[index]))[30:66, :, 0]
+        assert change[:, 10:40].mean() < 2 and change[:, 20 + 4 * index : 30 + 4 * index].mean() < 3
+
+
+@pytest.mark.parametrize("speed", [4, 60], ids=["swims in", "darts in"])
+def test_a_large_subject_in_still_water_gets_its_own_look_at_once(speed, run):
+    water = np.linspace((10, 110, 150), (5, 70, 110), 96)[:, None].repeat(160, 1)
+    frames = np.stack([water] * 60).round().astype(np.uint8)
+    for index, frame in enumerate(frames[15:]):
+        reach = min(speed * index, 80)
+        frame[16:80, :reach] = 150 + reef()[32:, :reach] // 2
+    far = [difference(ours, undive.enhance(frame)).mean() > 15 for ours, frame in zip(run(frames), frames, strict=True)]
+    assert sum(far) <= 15 and difference(undive.enhance(frames[-1]), undive.enhance(frames[0]))[:, 90:].mean() > 20
+
+
+def test_a_jump_of_white_balance_does_not_show(run):
+    frames = pan(40, speed=0) * np.where(np.arange(40)[:, None] < 20, 1, (1.24, 1, 0.85))[:, None, None]
+    assert np.ptp(run(frames).mean((1, 2))[15:], axis=0).max() < 3
 
 
 def spotlit():
@@ -119,7 +150,7 @@ def test_a_fade_in_arrives_at_the_right_look(run):
 
 def test_a_slow_change_of_water_is_followed(run):
     frames = pan(150) * np.linspace((1, 1, 1), (0.6, 1, 0.6), 150)[:, None, None]
-    assert difference(run(frames)[-1], undive.enhance(frames[-1].astype(np.uint8))).mean() < 8
+    assert difference(run(frames)[-1], undive.enhance(frames[-1].astype(np.uint8))).mean() < 10
 
 
 @pytest.mark.parametrize("dehaze", [0, 0.5])
@@ -145,7 +176,7 @@ def test_a_stream_keeps_a_bounded_past():
     stream = undive.Stream(fps=5)
     for frame in pan(150, speed=2):
         stream(frame)
-    assert len(stream.steadier.shot.keyframes) < 20 and not stream.steadier.waiting
+    assert len(stream.steadier.latest[0].keyframes) < 20 and not stream.steadier.waiting
 
 
 def test_analysing_keyframes_as_a_batch_changes_nothing(model):

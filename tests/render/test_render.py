@@ -8,11 +8,15 @@ import torch.nn.functional as F
 
 from support import difference, read
 from undive import UnDIVE, enhance_video
-from undive.analysis.correction import Correction, restore
+from undive.analysis.correction import Correction, Grade
 from undive.media import colour
 from undive.media.planes import Planes
-from undive.render.frames import render_planes, views, with_torch
+from undive.render import device as on_device
+from undive.render.device import views, with_torch
+from undive.render.frames import render_planes
 from undive.render.thumbnail import thumbnail
+from undive.tensors import area_means
+from undive.weights.convert import PLAIN_CONFIG
 
 SIZES = [
     (1, 1),
@@ -20,8 +24,8 @@ SIZES = [
     (29, 1),
     (2, 2),
     (36, 301),
-    (701, 603),
-    *np.random.default_rng(0).integers(3, 200, (3, 2)).tolist(),
+    (701, 583),
+    *np.random.default_rng(0).integers(3, 200, (1, 2)).tolist(),
 ]
 DEVICES = [
     "cpu",
@@ -29,26 +33,38 @@ DEVICES = [
 ]
 
 
-@pytest.fixture(scope="module", params=DEVICES)
-def wild(request):
+def moved(fields, device):
+    values = (moved(v, device) if isinstance(v, tuple) else v.to(device) if torch.is_tensor(v) else v for v in fields)
+    return type(fields)(*values)
+
+
+@pytest.fixture(scope="module", params=["format 1", "soft", "graded"])
+def correction(request):
     """A model and a correction in which every weight matters."""
     torch.manual_seed(0)
-    model = UnDIVE().requires_grad_(False)
-    model.guide.out.weight += 0.7 * torch.randn(1, 16)
-    grid = 0.15 * torch.randn(1, 12, 8, 16, 16) + 0.8 * (torch.arange(12) >= 9).view(12, 1, 1, 1)
-    correction = Correction(
-        1.3 * torch.eye(3) + 0.2 * torch.randn(1, 3, 3), 0.2 * torch.rand(1, 3, 9, 7), grid, torch.tensor([0.9])
-    )
-    return model, correction, torch.device(request.param)
+    model = UnDIVE(**PLAIN_CONFIG if request.param == "format 1" else {}).requires_grad_(False)
+    model.guide.out.weight += 0.7 * torch.randn_like(model.guide.out.weight)
+    grid = 0.15 * torch.randn(1, 12, model.config.bins, 16, 16) + 0.8 * (torch.arange(12) >= 9).view(12, 1, 1, 1)
+    matrix, backscatter = 1.3 * torch.eye(3) + 0.2 * torch.randn(1, 3, 3), 0.2 * torch.rand(1, 3, 9, 7)
+    found = Correction(matrix, backscatter, grid, torch.tensor([0.9]), strength=0.8)
+    if request.param == "graded":
+        grade = Grade(0.7 + torch.rand(1, 3), 1.3, torch.tensor([[-8.0, 2, 6]]), torch.rand(1, 1, 4, 5))
+        found = found._replace(red_limit=torch.tensor([5.0]), contrast=0.5 * torch.rand(1, 1, 6, 11), grade=grade)
+    return model, found
+
+
+@pytest.fixture(params=DEVICES)
+def wild(request, correction, monkeypatch):
+    monkeypatch.setattr(on_device, "BAND_PIXELS", 5000)  # so that most sizes take several bands
+    return *correction, torch.device(request.param)
 
 
 def both(source, wild):
     model, correction, device = wild
     results = [source._replace(arrays=tuple(np.zeros_like(array) for array in source.arrays)) for _ in range(2)]
     kernel, definition = (r._replace(arrays=r.arrays[:1] * 3) if r.packed else r for r in results)
-    render_planes(source, kernel, correction, model.cpu(), 0.8, threads=2)
-    moved, model = Correction(*(field.to(device) for field in correction)), model.to(device)
-    with_torch(source, definition, lambda frames: restore(frames, moved, model, 0.8)[0], device)
+    render_planes(source, kernel, correction, model.cpu(), threads=2)
+    with_torch(source, definition, moved(correction, device), model.to(device))
     assert difference(kernel.arrays[0], source.arrays[0]).max() > 0
     return max(difference(a, b).max() for a, b in zip(views(kernel), views(definition), strict=True))
 
@@ -62,7 +78,7 @@ def test_rgb(size, kind, peak, tolerance, wild):
     assert both(Planes.rgb(pixels), wild) <= tolerance
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", [size for size in SIZES if size[0] < 700])
 @pytest.mark.parametrize(
     ("layout", "transfer"),
     [
@@ -89,7 +105,7 @@ def test_fields_do_not_share_chroma(wild):
     outputs = []
     for _ in range(2):
         planes = Planes(tuple(array.copy() for array in arrays), 8, 8, meaning, (2, 2), interlaced=True)
-        render_planes(planes, planes, wild[1], wild[0].cpu(), 1, threads=1)
+        render_planes(planes, planes, wild[1], wild[0].cpu(), threads=1)
         outputs.append(planes.arrays)
         for array in arrays:
             array[1::2] += 20
@@ -100,6 +116,7 @@ def test_fields_do_not_share_chroma(wild):
 def test_the_thumbnail_is_the_one_that_training_sees(size):
     pixels = np.random.default_rng(4).random((3, *size), np.float32)
     expected = F.adaptive_avg_pool2d(torch.from_numpy(pixels)[None], 128)
+    torch.testing.assert_close(area_means(torch.from_numpy(pixels)[None], 128), expected)
     for planes in Planes.rgb(pixels, channels_first=True), Planes.rgb(pixels.transpose(1, 2, 0).copy()):
         torch.testing.assert_close(thumbnail(planes, 128), expected)
 

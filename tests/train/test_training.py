@@ -21,6 +21,8 @@ import undive
 from flow import dis
 from support import ROOT, make_clip, psnr, python, read, reef, tensor
 from undive import UnDIVE
+from undive.tensors import warp
+from undive.weights.convert import PLAIN_CONFIG
 
 SMALL = ["--size", 48, "--batch", 2, "--precision", "no"]
 
@@ -51,7 +53,7 @@ def pairs(tmp_path_factory):
 
 def test_all_three_stages_leave_the_prior_frozen(pairs, clip, tmp_path, script, capsys):
     one, two, three = (tmp_path / name for name in ("prior", "spatial", "temporal"))
-    script(prior, pairs, clip, "-o", one, "--steps", 2, "--samples", 1, *SMALL, "--size", 16)
+    script(prior, pairs, clip, "-o", one, "--steps", 2, "--samples", 1, *SMALL, "--size", 16, "--align", 0)
     script(
         spatial,
         "--pairs",
@@ -63,8 +65,10 @@ def test_all_three_stages_leave_the_prior_frozen(pairs, clip, tmp_path, script, 
         "--steps",
         2,
         *SMALL,
-        "--unchanged",
-        0.5,
+        "--air",
+        pairs / "reference",
+        "--batch",
+        8,
     )
     script(
         temporal,
@@ -126,7 +130,7 @@ def test_a_killed_run_resumes_to_the_same_weights(pairs, tmp_path, script, monke
         patch.setattr(loop, "save_sheet", lambda *_: sys.exit())
         script(finetune, *arguments, tmp_path / "killed")
     state = torch.load(tmp_path / "killed/checkpoint.pt")
-    assert (state["format"], len(state["log"])) == (1, 2)
+    assert (state["format"], len(state["log"])) == (2, 2)
     script(finetune, *arguments, tmp_path / "killed")
     whole, resumed = (load_file(tmp_path / name / "model.safetensors") for name in ("whole", "killed"))
     assert all(value.equal(resumed[key]) for key, value in whole.items())
@@ -158,6 +162,8 @@ def free_port():
         ("raw/Reef.JPG", "reference/reef.png", "reef"),
         ("raw-890/1_img_.png", "reference-890/1_img_.png", "1_img_"),
         ("raw/turtle/0001.jpg", "ref/turtle/0001.jpg", "turtle"),
+        ("frames/turtle/0001.png", "gt/turtle/0001.png", "turtle"),
+        ("raw/frames/Reef.jpg", "ref/frames/Reef.jpg", "reef"),
         ("turtle/raw/0001.jpg", "turtle/GT/0001.jpg", "turtle"),
     ],
 )
@@ -178,7 +184,9 @@ def test_frames_of_one_clip_are_held_out_together(tmp_path):
 
 def test_crops_for_the_prior_avoid_empty_water():
     picture = Image.fromarray(np.hstack([reef(), 0 * reef() + 90]))
-    chosen = [prior.uniform_crop([picture.copy], 32, np.random.default_rng(seed))["picture"] for seed in range(40)]
+    chosen = [
+        prior.uniform_crop([picture.copy], None, 32, np.random.default_rng(seed))["picture"] for seed in range(40)
+    ]
     assert ((torch.stack(chosen) * 255).round() == 90).float().mean() < 0.4
 
 
@@ -204,6 +212,32 @@ def test_the_temporal_loss_uses_a_true_flow_each_way():
         flows.append(dis(a, b))
         return flows[0]
 
-    assert losses.temporal(lambda frames: 0.5 * frames, first, second, flow) < 1e-10
+    assert losses.temporal(lambda frames: 0.5 * frames, first, second, flow) < 1e-6
     assert flows[0][:, 0, 50:].flatten(1).median(1).values == pytest.approx([-4, 4], abs=0.3)
-    assert losses.temporal(lambda frames: shade * frames, first, second, dis) > 1e-5
+    assert losses.temporal(lambda frames: shade * frames, first, second, dis) > 1e-3
+
+
+def test_no_flow_moves_nothing_in_bfloat16():
+    picture = tensor(reef(size=(512, 96)))
+    with torch.autocast("cpu"):
+        assert (warp(picture, torch.zeros(1, 2, 96, 512, dtype=torch.bfloat16)) - picture).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "no")])
+def test_precision_follows_the_hardware(native, precision, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert loop.best_precision() == precision
+
+
+def test_a_run_of_format_1_resumes_with_its_own_model_and_recipe(pairs, tmp_path, script):
+    old = UnDIVE(**PLAIN_CONFIG)
+    optimizer = torch.optim.AdamW([p for p in old.parameters() if p.requires_grad], fused=True)
+    state = {"model": {f"model.{key}": value for key, value in old.state_dict().items()}, "log": [{"step": 1}]}
+    torch.save(state | {"optimizer": optimizer.state_dict(), "format": 1}, tmp_path / "checkpoint.pt")
+    record = {"pairs": str([pairs]), "preset": "quick", "batch": "2", "lr": "0.0005", "size": "48", "stride": "6"}
+    (tmp_path / "run.json").write_text(json.dumps(record | {"unevenness": "10.0", "glare": "0.0", "augment": "True"}))
+    script(finetune, "--pairs", pairs, "-o", tmp_path, "--steps", 2, "--precision", "no")
+    resumed, last = UnDIVE.from_pretrained(tmp_path), torch.load(tmp_path / "checkpoint.pt")["log"][-1]
+    assert resumed.nearness is None and resumed.prior.stem.weight.equal(old.prior.stem.weight.half().float())
+    assert last["step"] == 2 and "unevenness" in last and "framing" not in last

@@ -1,72 +1,87 @@
-"""Running the networks on thumbnails."""
+"""A model's networks, set to a look: from thumbnails, as they are stored, to scenes and corrections."""
 
-import torch
-import torch.nn.functional as F
+from dataclasses import dataclass
+
 from torch import Tensor
 
+from ..media.orientation import BOTTOM_UP, RIGHT_TO_LEFT, SIDEWAYS
 from ..nets.enhancer import Networks
-from ..nets.head import Head, Levels, content
+from ..nets.grid import CELLS
 from ..options import Look
+from ..tensors import area_means
 from ..weights import borrowed
 from . import backscatter, letterbox
 from .correction import Correction
+from .grade import graded
+from .rust import with_red_limit
+from .scene import Scene, colour_nearness, find_scene
 
-HAZE_SIZE, SLOWTV_SIZE = 64, 512
-
-
-def as_the_authors(networks: Networks, picture: Tensor) -> Correction:
-    """One colour of backscatter, and a grid for what is left."""
-    veil = backscatter.constant_backscatter(picture)[..., None, None]
-    direct = (picture - veil).clamp(min=0)
-    grid, _ = networks.grid(direct, networks.prior_features(direct))
-    unmixed = torch.eye(3, device=picture.device).expand(len(picture), 3, 3)
-    return Correction(unmixed, veil, grid, picture.new_ones(len(picture)))
+SLOWTV_SIZE = 512
 
 
-def with_head(networks: Networks, head: Head, picture: Tensor) -> Correction:
-    """A colour matrix and backscatter that start from the picture's levels, and a grid."""
-    levels = Levels.measure(picture)
-    both = 4 * torch.cat([picture, levels.stretch(picture)], 1) - 2
-    grid, scene = networks.grid(both, networks.prior_features(picture), head.context(levels))
-    matrix, veil = head(levels, scene)
-    return Correction(matrix, veil[..., None, None], grid, picture.new_ones(len(picture)))
+def mirrored(maps: Tensor, orientation: int) -> Tensor:
+    axes = [axis for axis, reversed_in in ((2, BOTTOM_UP), (3, RIGHT_TO_LEFT)) if orientation in reversed_in]
+    return maps.flip(axes) if axes else maps
 
 
+def as_shown(maps: Tensor, orientation: int) -> Tensor:
+    return mirrored(maps.mT if orientation in SIDEWAYS else maps, orientation)
+
+
+def as_stored(maps: Tensor, orientation: int) -> Tensor:
+    maps = mirrored(maps, orientation)
+    return maps.mT if orientation in SIDEWAYS else maps
+
+
+@dataclass(frozen=True)
 class Analyser:
-    """A model's networks, set to a look. Thumbnails are (B, 3, size, size) in [0, 1], on `device`."""
+    """Thumbnails are (B, 3, size, size) in [0, 1], on the networks' device."""
 
-    def __init__(self, networks: Networks, look: Look) -> None:
-        self.networks, self.look, self.device = networks, look, networks.device
-        self.size = SLOWTV_SIZE if look.dehaze and look.depth == "slowtv" else networks.size
+    networks: Networks
+    look: Look
+    orientation: int = 1  # EXIF's: nearness depends on which way is up
+    locked: Scene | None = None  # the one scene that every picture gets
 
-    def analyse(self, thumbnail: Tensor, haze: Tensor | None = None) -> Correction:
-        """The correction that each picture needs once `haze` has been taken from it."""
+    @property
+    def size(self) -> int:
+        slowtv = self.look.dehaze and self.look.depth == "slowtv" and self.locked is None
+        return SLOWTV_SIZE if slowtv else self.networks.config.size
+
+    def analyse(self, thumbnail: Tensor) -> Scene:
+        if self.locked is not None:
+            return Scene(
+                *(field.to(thumbnail.device).expand(len(thumbnail), *field.shape[1:]) for field in self.locked)
+            )
+        networks = self.networks
+        orientation = self.orientation if networks.nearness else 1  # a model without it has no idea of up
+        thumbnail = as_shown(thumbnail, orientation)
         centre, half = letterbox.find_picture(thumbnail)
-        if haze is not None:
-            thumbnail = (thumbnail - F.interpolate(haze, thumbnail.shape[2:], mode="bilinear")).clamp(min=0)
-        picture = F.adaptive_avg_pool2d(letterbox.window(thumbnail, centre, half, "nearest"), self.networks.size)
-        if self.networks.head is None:
-            found, amount = as_the_authors(self.networks, picture), picture.new_ones(len(picture))
-        else:
-            found, amount = with_head(self.networks, self.networks.head, picture), content(picture)
-        grid = letterbox.window(found.grid.flatten(1, 2), -centre / half, 1 / half).reshape(found.grid.shape)
-        return found._replace(grid=grid).weaken(amount)
+        picture = letterbox.window(thumbnail, centre, half, "nearest")
+        scene = find_scene(networks, area_means(picture, networks.config.size))
+        scene = with_red_limit(scene, picture, networks)
+        if self.look.dehaze:
+            scene = self.with_haze(scene, picture.detach())
 
-    def haze(self, thumbnail: Tensor) -> Tensor | None:
-        """The depth-dependent backscatter that the look asks to remove: (B, 3, 64, 64), or None."""
-        if not self.look.dehaze:
-            return None
-        centre, half = letterbox.find_picture(thumbnail)
-        picture = letterbox.window(thumbnail.detach(), centre, half, "nearest")
-        small = F.adaptive_avg_pool2d(picture, HAZE_SIZE)
+        def in_frame(maps: Tensor) -> Tensor:
+            return letterbox.window(maps, -centre / half, 1 / half)
+
+        if not networks.nearness:  # only then does the grid vary from place to place
+            scene = scene._replace(grid=in_frame(scene.grid.flatten(1, 3)).view_as(scene.grid))
+        return scene._replace(nearness=as_stored(in_frame(scene.nearness), orientation))
+
+    def with_haze(self, scene: Scene, picture: Tensor) -> Scene:
+        """With the nearness that the look asks for, and the haze that goes with it."""
         if self.look.depth == "slowtv":  # in logarithms, or open water would take nine of the ten depth bins
-            metres = borrowed.slowtv(self.device)(picture)
-            depth = backscatter.normalise(F.adaptive_avg_pool2d(metres.log(), HAZE_SIZE))
-        else:
-            depth = backscatter.colour_depth(small)
-        return self.look.dehaze * letterbox.window(backscatter.haze(small, depth), -centre / half, 1 / half)
+            depth = borrowed.slowtv(picture.device)(picture).log()
+            scene = scene._replace(nearness=1 - backscatter.normalise(area_means(depth, CELLS)))
+        elif self.look.depth == "colour":
+            scene = scene._replace(nearness=colour_nearness(picture))
+        return scene._replace(haze=backscatter.haze(picture, scene.nearness.detach(), scene.water))
+
+    def correction(self, scene: Scene, thumbnail: Tensor) -> Correction:
+        """For frames of this scene, with the user's controls."""
+        return graded(scene, thumbnail, self.look, self.networks, locked=self.locked is not None)
 
     def correct(self, thumbnail: Tensor) -> Correction:
         """The whole correction of a batch of stills."""
-        haze = self.haze(thumbnail)
-        return self.analyse(thumbnail, haze).dehazed(haze)
+        return self.correction(self.analyse(thumbnail), thumbnail)

@@ -6,8 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..tensors import area_means
+
+SIZE = 64  # of the pictures and depth maps that it is fitted to
 DEPTH_BINS = 10
 DARKEST = 0.01
+THINNEST, THICKEST = 0.3, 0.7  # the limits of `haze`
 FASTEST = 5.0  # the largest coefficient tried, for depths scaled to [0, 1]
 
 
@@ -77,7 +81,9 @@ def fit_water(picture: Tensor, depth: Tensor) -> Water:
     )
 
 
-def haze(picture: Tensor, depth: Tensor) -> Tensor:
-    """The part of the backscatter that varies with depth, (B, 3, H, W). It never exceeds what the picture holds."""
-    backscatter = fit_water(picture, depth).backscatter(depth).minimum(picture)
-    return backscatter - backscatter.amin((2, 3), keepdim=True)
+def haze(picture: Tensor, nearness: Tensor, water: Tensor) -> Tensor:
+    """(B,): the backscatter that comes between the nearest surface and the farthest, as a share of `water` (B, 3)."""
+    depth = normalise(1 - F.interpolate(nearness, SIZE, mode="bilinear"), narrowest=0.1)
+    ends = depth.new_tensor([0, 1]).view(1, 1, 1, 2)
+    added = fit_water(area_means(picture, SIZE), depth).backscatter(ends).diff(dim=3).sum((1, 2, 3))
+    return (added / (water.sum(1) + 0.01)).clamp(THINNEST, THICKEST)

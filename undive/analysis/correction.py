@@ -1,4 +1,4 @@
-"""What analysis says about a frame, and the definition of rendering it."""
+"""What analysis says about a frame, and the definition of applying it."""
 
 from typing import NamedTuple
 
@@ -11,50 +11,56 @@ from ..nets.head import NARROWEST
 from ..tensors import transform
 
 EPSILON = 1e-3
+TOE = 0.06  # the direct signal bends toward black from here down
+DEEPEST = 0.06  # and never falls below this share of the input,
+DARKEST = 0.018  # nor below this, unless that is over half of the input
+EVIDENCE = 3  # times the red over green that the camera saw is always allowed
+KNEE, TOP = 0.87, 0.99  # the result bends from the first, and never reaches the second unless the input did
+LUMA = (0.2126, 0.7152, 0.0722)
+
+
+class Grade(NamedTuple):
+    """The user's changes to the result."""
+
+    gain: Tensor  # (B, 3), before the shoulder
+    saturation: float
+    water: Tensor  # (B, 3): a colour whose product with this reaches 1 counts wholly as water
+    drain: Tensor  # (B, 1, h, w): how much of its saturation water loses at each place
 
 
 class Correction(NamedTuple):
-    """A batch of colour corrections, about 100 KB each. They interpolate linearly, field by field."""
+    """All that rendering needs to know about a batch of frames. Each map is stretched over the whole frame."""
 
     matrix: Tensor  # (B, 3, 3)
     backscatter: Tensor  # (B, 3, h, w), subtracted after the matrix
-    grid: Tensor  # (B, 12, 8, 16, 16): a row-major 3x3 matrix, then three offsets, for each guide bin and cell
+    grid: Tensor  # (B, 12, bins, 16, 16): a row-major 3x3 matrix, then three offsets, for each guide bin and cell
     brightness: Tensor  # (B,), a factor on the result: below 1 only during a fade
-
-    @classmethod
-    def join(cls, parts: "list[Correction]") -> "Correction":
-        return cls(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
-
-    def split(self) -> "list[Correction]":
-        return [Correction(*fields) for fields in zip(*(field.split(1) for field in self), strict=True)]
-
-    def average(self, weights: Tensor) -> "Correction":
-        """The one correction that is this batch's weighted sum."""
-        return Correction(*((weights @ field.reshape(len(field), -1)).view(1, *field.shape[1:]) for field in self))
-
-    def weaken(self, amount: Tensor) -> "Correction":
-        """From no change at all where `amount` (B,) is 0, to this correction where it is 1."""
-        eye, amount = torch.eye(3, device=amount.device), amount.view(-1, 1, 1)
-        unlit = (torch.arange(12, device=amount.device) >= 9).view(12, 1, 1, 1) * (1 - EPSILON)
-        return self._replace(
-            matrix=eye.lerp(self.matrix, amount),
-            backscatter=self.backscatter * amount[..., None],
-            grid=unlit.lerp(self.grid, amount[..., None, None]),
-        )
-
-    def dehazed(self, haze: Tensor | None) -> "Correction":
-        """The correction that first subtracts `haze` (B, 3, h, w) from the frame, then does what this one does."""
-        if haze is None:
-            return self
-        return self._replace(backscatter=(self.backscatter + transform(self.matrix, haze)).clamp(min=0))
+    red_limit: Tensor | None = None  # (B,): the inverse of the most that red may exceed green by; 0 is no limit
+    contrast: Tensor | None = None  # (B, 1, h, w): this much of the luma after the matrix is added to every channel
+    grade: Grade | None = None
+    strength: float = 1.0
 
 
-def illuminate(grid: Tensor, guide: Tensor, direct: Tensor) -> Tensor:
+def luma(picture: Tensor) -> Tensor:
+    """(B, 3, H, W) -> (B, 1, H, W)."""
+    return LUMA[0] * picture[:, :1] + LUMA[1] * picture[:, 1:2] + LUMA[2] * picture[:, 2:]
+
+
+def places(band: Tensor, top: int = 0, height: int | None = None) -> Tensor:
+    """Each pixel's x and y in [-1, 1], (B, H, W, 2), for the rows from `top` of frames that are `height` high."""
+    count, _, rows, width = band.shape
+    x = (2 * torch.arange(width, device=band.device) + 1) / width - 1
+    y = (2 * (top + torch.arange(rows, device=band.device)) + 1) / (rows if height is None else height) - 1
+    return torch.stack([x.expand(count, rows, width), y[:, None].expand(count, rows, width)], -1)
+
+
+def sampled(maps: Tensor, where: Tensor) -> Tensor:
+    return F.grid_sample(maps, where, padding_mode="border", align_corners=False)
+
+
+def illuminate(grid: Tensor, guide: Tensor, direct: Tensor, where: Tensor) -> Tensor:
     """Slice the grid at each pixel's place and guide value, and apply the coefficients found there: S, unclipped."""
-    height, width = direct.shape[2:]
-    y, x = ((2 * torch.arange(n, device=direct.device) + 1) / n - 1 for n in (height, width))
-    where = torch.stack(torch.broadcast_tensors(x, y[:, None], 2 * guide - 1), -1)
-    sliced = F.grid_sample(grid, where, padding_mode="border", align_corners=False)[:, :, 0]
+    sliced = sampled(grid, torch.cat([where[:, None], 2 * guide[..., None] - 1], -1))[:, :, 0]
     return (sliced[:, :9].unflatten(1, (3, 3)) * direct[:, None]).sum(2) + sliced[:, 9:]
 
 
@@ -63,12 +69,57 @@ def illumination_limits(networks: Networks) -> tuple[float, float]:
     return (0.0, 1.0) if networks.head is None else (NARROWEST, 1 / NARROWEST)
 
 
-def restore(frames: Tensor, correction: Correction, networks: Networks, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-    """Equations 3 and 4 on (B, 3, H, W) in [0, 1], differentiably. Returns the result and the illumination."""
+def toe(direct: Tensor, seen: Tensor) -> Tensor:
+    """Shadows are compressed, not cut off. It never lifts a pixel above its input, so black stays black."""
+    rounded = direct.clamp(min=0) + (TOE - direct.abs()).clamp(min=0) ** 2 / (4 * TOE)
+    return rounded.minimum(direct.maximum(seen)).maximum((seen / 2).clamp(max=DARKEST).maximum(DEEPEST * seen))
+
+
+def shoulder(result: Tensor, seen: Tensor) -> Tensor:
+    """Highlights are compressed, not clipped. It never takes a pixel below its input, so white stays white."""
+    over = (result - KNEE).clamp(min=0)
+    return (result - over * over / (over + (TOP - KNEE))).maximum(result.minimum(seen))
+
+
+def limit_red(result: Tensor, seen: Tensor, red_limit: Tensor) -> Tensor:
+    """Red that the camera did not see fades toward grey, from half of the limit on."""
+    half = (1 / (red_limit.view(-1, 1, 1, 1) + EPSILON) + EVIDENCE * (seen[:, :1] - seen[:, 1:2]).clamp(min=0)) / 2
+    over, grey = (result[:, :1] - result[:, 1:2] - half).clamp(min=0), luma(result)
+    return result + (over / (over + half)) ** 2 * (grey - result)
+
+
+def saturate(result: Tensor, grade: Grade, where: Tensor) -> Tensor:
+    watery = (result * grade.water[..., None, None]).sum(1, keepdim=True).clamp(0, 1)
+    grey = luma(result)
+    return (grey + grade.saturation * (1 - watery * sampled(grade.drain, where)) * (result - grey)).clamp(0, 1)
+
+
+def restore(
+    frames: Tensor, correction: Correction, networks: Networks, where: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Equations 3 and 4 on (B, 3, H, W) in [0, 1], differentiably. Returns the result and the illumination.
+
+    `where` are the `places` of a band, if these are not whole frames.
+    """
     with torch.autocast(frames.device.type, enabled=False):
-        backscatter = F.interpolate(correction.backscatter, frames.shape[2:], mode="bilinear")
-        direct = (transform(correction.matrix, frames.clamp(0, 1)) - backscatter).clamp(min=0)
-        illumination = illuminate(correction.grid, networks.guide(direct), direct)
-        illumination = illumination.clamp(*illumination_limits(networks)).maximum(direct)
-        result = correction.brightness.view(-1, 1, 1, 1) * direct / (illumination + EPSILON)
-        return frames.lerp(result, strength), illumination
+        seen, soft, grade = frames.clamp(0, 1), networks.config.soft, correction.grade
+        where = places(frames) if where is None else where
+        direct = transform(correction.matrix, seen)
+        if correction.contrast is not None:
+            direct = direct + sampled(correction.contrast, where) * luma(direct)
+        direct = direct - sampled(correction.backscatter, where)
+        direct = toe(direct, seen) if soft else direct.clamp(min=0)
+
+        illumination = illuminate(correction.grid, networks.guide(direct), direct, where)
+        illumination = illumination.clamp(*illumination_limits(networks))
+        if not soft:
+            illumination = illumination.maximum(direct)
+        result = direct / (illumination + EPSILON)
+        if correction.red_limit is not None:
+            result = limit_red(result, seen, correction.red_limit)
+        if grade is not None:
+            result = saturate(shoulder(grade.gain[..., None, None] * result, seen), grade, where)
+        elif soft:
+            result = shoulder(result, seen)
+        result = correction.brightness.view(-1, 1, 1, 1) * result
+        return frames + correction.strength * (result - frames), illumination

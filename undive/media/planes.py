@@ -9,6 +9,7 @@ import numpy as np
 CURVE_STEPS = range((127 - 40) << 7, ((127 + 6) << 7) + 2)
 CURVE_KNOTS = (np.array(CURVE_STEPS, np.uint32) << 16).view(np.float32)
 LUMINANCE = (0.2627, 0.6780, 0.0593)  # of BT.2020 light
+IN_GAMUT = 0.25  # a channel that lay below BT.709's zero forgets that, once enhancing has raised it this far
 
 
 class Encoding(NamedTuple):
@@ -37,6 +38,7 @@ class Planes(NamedTuple):
     chroma: tuple[int, int] = (1, 1)  # pixels across and down that share a sample of the second and third planes
     interlaced: bool = False  # rows that share a sample are then two apart
     packed: bool = False  # the three arrays are one, whose rows interleave the channels
+    orientation: int = 1  # EXIF's: how it is turned for showing
 
     @classmethod
     def rgb(cls, array: np.ndarray, channels_first: bool = False) -> "Planes":

@@ -1,4 +1,4 @@
-"""The bundled model's colour head: a levels stretch from the picture's quantiles, and learned changes to it."""
+"""The colour head: a levels stretch from the picture's quantiles, and learned changes to it."""
 
 from typing import NamedTuple
 

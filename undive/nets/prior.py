@@ -1,5 +1,6 @@
 """The diffusion U-Net of section 3.1. Its encoder, frozen and at t = 0, is the enhancer's prior."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -7,9 +8,10 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-WIDTHS = (20, 32, 64, 128, 256)
+AUTHORS_WIDTHS = (20, 32, 64, 128, 256)  # channels after the stem, and after each level
+NARROW_WIDTHS = (8, 16, 32, 64, 96)  # the bundled model's, at about a fifth of the cost
 TIME = 128
-HEADS, HEAD_WIDTH = 4, 32
+HEADS = 4
 
 
 class Residual(nn.Module):
@@ -32,27 +34,27 @@ class Residual(nn.Module):
 class Attention(nn.Module):
     """Residual self-attention over positions: the linear kind, or the full kind at the bottleneck."""
 
-    def __init__(self, width: int, linear: bool = True) -> None:
+    def __init__(self, width: int, head_width: int, linear: bool = True) -> None:
         super().__init__()
-        self.linear = linear
+        self.head_width, self.linear = head_width, linear
         self.norm = nn.GroupNorm(1, width)
-        self.qkv = nn.Conv2d(width, 3 * HEADS * HEAD_WIDTH, 1, bias=False)
-        self.out = nn.Conv2d(HEADS * HEAD_WIDTH, width, 1)
+        self.qkv = nn.Conv2d(width, 3 * HEADS * head_width, 1, bias=False)
+        self.out = nn.Conv2d(HEADS * head_width, width, 1)
         self.out_norm = nn.GroupNorm(1, width) if linear else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = rearrange(self.norm(x), "b c y x -> b (y x) c")
         to_q, to_k, to_v = self.qkv.weight.flatten(1).chunk(3)
         to_out = self.out.weight.flatten(1)
-        q = F.linear(tokens, to_q).unflatten(2, (HEADS, -1))
         if self.linear:
-            # Pooling over positions first lets the value and output projections act on 128 rows, not on every pixel.
+            # Pooling over positions first lets the value and output projections act on a few rows, not on every pixel.
             pooled = ((to_k @ tokens.mT).softmax(2) @ tokens).unflatten(1, (HEADS, -1))
             context = pooled @ to_v.unflatten(0, (HEADS, -1)).mT @ to_out.T.unflatten(0, (HEADS, -1))
-            mixed = q.softmax(3).flatten(2) @ (context.flatten(1, 2) * HEAD_WIDTH**-0.5)
+            q = (to_q @ tokens.mT).unflatten(1, (HEADS, -1)).softmax(2)  # along pixels in memory, which is faster
+            mixed = q.flatten(1, 2).mT @ (context.flatten(1, 2) * self.head_width**-0.5)
         else:
-            k, v = (F.linear(tokens, weight).view_as(q).transpose(1, 2) for weight in (to_k, to_v))
-            mixed = F.linear(F.scaled_dot_product_attention(q.transpose(1, 2), k, v).transpose(1, 2).flatten(2), to_out)
+            q, k, v = (F.linear(tokens, w).unflatten(2, (HEADS, -1)).transpose(1, 2) for w in (to_q, to_k, to_v))
+            mixed = F.linear(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2), to_out)
         mixed = mixed + self.out.bias.to(mixed.dtype)  # type: ignore[union-attr]
         return x + self.out_norm(mixed.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2))
 
@@ -60,28 +62,35 @@ class Attention(nn.Module):
 class Level(nn.Module):
     """One resolution of the U-Net. Returns its features before and after `resample`."""
 
-    def __init__(self, inputs: int, outputs: int, resample: nn.Module) -> None:
+    def __init__(self, inputs: int, outputs: int, head_width: int, resample: nn.Module) -> None:
         super().__init__()
         self.first, self.second = Residual(inputs, outputs), Residual(outputs, outputs)
-        self.attention, self.resample = Attention(outputs), resample
+        self.attention, self.resample = Attention(outputs, head_width), resample
 
     def forward(self, x: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         x = self.attention(self.second(self.first(x, time), time))
         return x, self.resample(x)
 
 
-class Encoder(nn.Module):
-    """(B, 3, H, W) in [-1, 1], sides divisible by 8 -> (B, 256, H/8, W/8)."""
+def head_width(widths: Sequence[int]) -> int:
+    """32 in the authors' network, and less in a narrower one."""
+    return widths[-1] // 8
 
-    def __init__(self) -> None:
+
+class Encoder(nn.Module):
+    """(B, 3, H, W) in [-1, 1], sides divisible by 8 -> (B, widths[-1], H/8, W/8)."""
+
+    def __init__(self, widths: Sequence[int] = AUTHORS_WIDTHS) -> None:
         super().__init__()
+        deepest, heads = widths[-1], head_width(widths)
         self.time1, self.time2 = nn.Linear(32, TIME), nn.Linear(TIME, TIME)
-        self.stem = nn.Conv2d(3, WIDTHS[0], 7, padding=3)
-        self.levels = nn.ModuleList(
-            Level(a, b, nn.Conv2d(b, b, 4, 2, 1) if b < WIDTHS[-1] else nn.Identity()) for a, b in pairwise(WIDTHS)
-        )
-        self.first, self.second = Residual(256, 256), Residual(256, 256)
-        self.attention = Attention(256, linear=False)
+        self.stem = nn.Conv2d(3, widths[0], 7, padding=3)
+        self.levels = nn.ModuleList()
+        for inputs, outputs in pairwise(widths):
+            halve = nn.Conv2d(outputs, outputs, 4, 2, 1) if outputs < deepest else nn.Identity()
+            self.levels.append(Level(inputs, outputs, heads, halve))
+        self.first, self.second = Residual(deepest, deepest), Residual(deepest, deepest)
+        self.attention = Attention(deepest, heads, linear=False)
 
     def embed(self, t: Tensor) -> Tensor:
         """Time steps (B,) -> (B, 128)."""
@@ -101,19 +110,21 @@ class Encoder(nn.Module):
 
 
 class UNet(nn.Module):
-    """Noisy pictures (B, 3, H, W) and their time steps (B,) -> the noise in them (equation 2)."""
+    """Noisy pictures (B, 3, H, W) and their time steps (B,) -> the noise in them (equation 2), and the bottleneck."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int] = AUTHORS_WIDTHS) -> None:
         super().__init__()
-        self.encoder = Encoder()
-        self.levels = nn.ModuleList(
-            Level(2 * a, b, nn.ConvTranspose2d(b, b, 4, 2, 1)) for a, b in pairwise(WIDTHS[:0:-1])
-        )
-        self.last, self.out = Residual(32, 32, timed=False), nn.Conv2d(32, 3, 1)
+        self.encoder = Encoder(widths)
+        self.levels = nn.ModuleList()
+        for inputs, outputs in pairwise(widths[:0:-1]):
+            double = nn.ConvTranspose2d(outputs, outputs, 4, 2, 1)
+            self.levels.append(Level(2 * inputs, outputs, head_width(widths), double))
+        self.last, self.out = Residual(widths[1], widths[1], timed=False), nn.Conv2d(widths[1], 3, 1)
 
-    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         time = self.encoder.embed(t)
-        x, skips = self.encoder.encode(x, time)
+        bottleneck, skips = self.encoder.encode(x, time)
+        x = bottleneck
         for level in self.levels:
             _, x = level(torch.cat([x, skips.pop()], 1), time)
-        return self.out(self.last(x, time))
+        return self.out(self.last(x, time)), bottleneck

@@ -2,8 +2,10 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from ..analysis.analyser import Analyser
@@ -26,22 +28,43 @@ class Timed(NamedTuple):
     time: float
 
 
+class History(NamedTuple):
+    """Frames from before the first, at the clip's own rate."""
+
+    frames: Iterable[Planes] = ()
+    written: bool = False  # they are in a result already, which knew nothing of what follows
+
+
+def prepared(analyser: Analyser, lead: float, rate: float, history: History) -> tuple[Steadier, float | None]:
+    """A steadier that has seen the history, and the time on its clock of the frame that comes next, if it has one."""
+    steadier, count = Steadier(analyser, lead), 0
+    for planes in () if analyser.locked else history.frames:
+        steadier.rehearse(thumbnail(planes, analyser.size), count / rate)
+        count += 1
+    if count and history.written:
+        steadier.settled = (count - 1) / rate
+    return steadier, count / rate if count else None
+
+
 def steadied(
-    frames: Generator[Timed, None, None], rate: float, analyser: Analyser
+    frames: Generator[Timed, None, None], rate: float, analyser: Analyser, history: History
 ) -> Generator[tuple[Timed, Correction], None, None]:
-    held, steadier = deque[Timed](), None
-    together = 1 if analyser.device.type == "cpu" else 32  # frames whose keyframes are analysed at once
+    together = 1 if analyser.networks.device.type == "cpu" else 32  # frames whose keyframes are analysed at once
     with closing(frames):
-        for item in frames:
-            if steadier is None:
-                room = max(HELD_BYTES // sum(array.nbytes for array in item.planes.arrays), 1)
-                steadier = Steadier(analyser, min(LEAD, room / rate))
-            steadier.push(thumbnail(item.planes, analyser.size), item.time)
+        first, held = next(frames, None), deque[Timed]()
+        if first is None:
+            return
+        room = max(HELD_BYTES // sum(array.nbytes for array in first.planes.arrays), 1)
+        analyser = replace(analyser, orientation=first.planes.orientation)
+        steadier, begins = prepared(analyser, min(LEAD, room / rate), rate, history)
+        offset = 0 if begins is None else begins - first.time
+        for item in chain([first], frames):
+            steadier.push(thumbnail(item.planes, analyser.size), item.time + offset)
             held.append(item)
             if len(held) >= min(room, steadier.lead * rate) + together:
                 while len(held) > room or item.time - held[0].time >= steadier.lead:
                     yield held.popleft(), steadier.pop()
-    while steadier and held:
+    while held:
         yield held.popleft(), steadier.pop()
 
 
@@ -50,9 +73,10 @@ def process(
     rate: float,
     analyser: Analyser,
     finish: Callable[[Timed, Correction], T],
+    history: History | None = None,
 ) -> Generator[T, None, None]:
     """`finish` each frame with its steady correction, in order. Reading, analysis and finishing each have threads."""
     with single_threaded_torch() as threads:
         workers = min(math.ceil(threads / 2), 4)
-        with closing(ahead(steadied(ahead(frames, 1), rate, analyser), 1)) as corrected:
+        with closing(ahead(steadied(ahead(frames, 1), rate, analyser, history or History()), 1)) as corrected:
             yield from mapped(lambda both: finish(*both), corrected, workers, workers)

@@ -29,11 +29,9 @@ from .video import write_video
 PHOTOS_AT_ONCE = 8  # at most, which bounds memory
 
 
-def write_file(
-    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
-) -> Path:
+def write_file(path: Path, output: PathLike | None, model: UnDIVE | None, options: Options) -> Path:
     write = write_image if is_photo(path) else write_video
-    return write(path, output, model, options, recipe)
+    return write(path, output, model, options)
 
 
 @lru_cache(1)
@@ -68,22 +66,24 @@ class Run:
         try:
             if job.is_sequence:
                 enhance_sequence(job, set(left), model, options, self.recipe)
+            elif is_photo(job.sources[0]):
+                write_image(job.sources[0], job.targets[0], model, options, self.recipe)
             else:
-                write_file(job.sources[0], job.targets[0], model, options, self.recipe)
+                write_video(job.sources[0], job.targets[0], model, options, self.recipe, job.earlier)
         except FileExistsError:  # no fault, if another run has just written the very same result
             ledger = Ledger(self.recipe, self.options.overwrite)
             if not all(ledger.is_finished(*result) for result in job.results()):
                 raise
 
 
-def start_run(model: UnDIVE | None, options: Options, remote: bool) -> Run:
+def start_run(model: UnDIVE | None, options: Options, sources: list[Path], remote: bool) -> Run:
     """Bad weights are one error, not one for each file. With remote workers, the device need only exist there."""
     identity, loading = uuid.uuid4(), Loading.among(vars(options))
     if model is not None:
-        return Run(identity, options, model, Recipe.of(choose_model(model, loading), options))
+        return Run(identity, options, model, Recipe.of(choose_model(model, loading), options, sources))
     if remote and loading.device:
         loading = replace(loading, device="cpu")
-    return Run(identity, options, None, Recipe.of(load_once(identity, loading)[0], options))
+    return Run(identity, options, None, Recipe.of(load_once(identity, loading)[0], options, sources))
 
 
 def do_jobs(jobs: list[Job], run: Run, executor: Executor | None, summary: Summary) -> None:
@@ -128,7 +128,7 @@ def write_folder(
     if not found.wanted and not found.failures:
         detail = f": {by_extension(found.unsupported)}" if found.unsupported else ""
         raise MediaError(f"no photos or videos to enhance in {', '.join(map(str, paths))}{detail}")
-    run = start_run(model, options, remote=executor is not None)
+    run = start_run(model, options, [file.source for file in found.wanted], remote=executor is not None)
     ledger = Ledger(run.recipe, options.overwrite)
     jobs = plan(found.wanted, output, options, ledger)
 
@@ -162,8 +162,16 @@ def enhance_folder(
     *,
     executor: Executor | None = None,
     strength: float = 1.0,
+    exposure: float = 0.0,
+    warmth: float = 0.0,
+    tint: float = 0.0,
+    saturation: float = 1.0,
+    water: float = 1.0,
+    clarity: float = 0.0,
     dehaze: float = 0.0,
-    depth: str = "colour",
+    depth: str = "learned",
+    lock: bool = False,
+    look: PathLike | None = None,
     model: UnDIVE | None = None,
     weights: PathLike | None = None,
     device: str | None = None,

@@ -14,9 +14,10 @@ from ..media.photos import MAX_PIXELS, Photo, photo_format, read_photo, write_ph
 from ..media.planes import Planes
 from ..media.staging import resolve, staging
 from ..model import UnDIVE, check_range, choose_model
-from ..options import Look, Options, PathLike, documented
+from ..options import Options, PathLike, documented
 from ..render.frames import enhance_planes
-from .record import Recipe
+from .preview import write_preview
+from .record import Recipe, analyser_for
 
 Picture = TypeVar("Picture", Image.Image, np.ndarray)
 
@@ -36,24 +37,24 @@ def checked(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("="))
 
 
-def enhance_array(array: np.ndarray, model: UnDIVE, look: Look) -> np.ndarray:
+def enhance_array(array: np.ndarray, analyser: Analyser) -> np.ndarray:
     source = checked(array)
     result = np.empty_like(source)
-    enhance_planes(Planes.rgb(source), Planes.rgb(result), Analyser(model, look))
+    enhance_planes(Planes.rgb(source), Planes.rgb(result), analyser)
     return result.astype(array.dtype, copy=False)
 
 
-def new_colours(photo: Photo, model: UnDIVE, look: Look) -> np.ndarray:
+def new_colours(photo: Photo, analyser: Analyser) -> np.ndarray:
     """Enhanced, in the photo's own colour space."""
     colour = np.empty_like(photo.colour)
-    enhance_planes(photo.planes(), Planes.rgb(colour), Analyser(model, look))
+    enhance_planes(photo.planes(), Planes.rgb(colour), analyser)
     return colour
 
 
-def enhance_pillow(picture: Image.Image, model: UnDIVE, look: Look) -> Image.Image:
+def enhance_pillow(picture: Image.Image, analyser: Analyser) -> Image.Image:
     photo = Photo.of_image(picture).without_previews()
     checked(photo.colour)
-    result = Image.fromarray(replace(photo, colour=new_colours(photo, model, look)).channels())
+    result = Image.fromarray(replace(photo, colour=new_colours(photo, analyser)).channels())
     stale = {"transparency", "background", "icc_profile"}  # `photo.tags` has the profile, unless it was CMYK's
     result.info = {name: value for name, value in picture.info.items() if name not in stale}
     result.info |= {name: photo.tags[name] for name in ("icc_profile", "exif", "xmp") if name in photo.tags}
@@ -65,18 +66,25 @@ def enhance(
     picture: Picture,
     *,
     strength: float = 1.0,
+    exposure: float = 0.0,
+    warmth: float = 0.0,
+    tint: float = 0.0,
+    saturation: float = 1.0,
+    water: float = 1.0,
+    clarity: float = 0.0,
     dehaze: float = 0.0,
-    depth: str = "colour",
+    depth: str = "learned",
+    look: PathLike | None = None,
     model: UnDIVE | None = None,
     weights: PathLike | None = None,
     device: str | None = None,
 ) -> Picture:
     """A PIL image, or an (H, W, 3) RGB array of uint8, uint16 or floats in [0, 1] -> a new one of the same kind."""
     options = Options.among(locals())
-    model = choose_model(model, options)
+    analyser = analyser_for(choose_model(model, options), options, [])
     if not isinstance(picture, Image.Image):
-        return enhance_array(picture, model, options)
-    return enhance_pillow(picture, model, options)
+        return enhance_array(picture, analyser)
+    return enhance_pillow(picture, analyser)
 
 
 def recoloured(photo: Photo, colour: np.ndarray, options: Options) -> Photo:
@@ -91,15 +99,14 @@ def write_image(
     path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
 ) -> Path:
     if options.preview:
-        from .preview import write_preview  # it loads PyAV, which photos do not need
-
         return write_preview(path, output, model, options, recipe)
     model, target = choose_model(model, options), resolve(path, output, options.result_name(path.stem, path.suffix))
-    record = (recipe or Recipe.of(model, options)).record([path], target)
+    recipe = recipe or Recipe.of(model, options, [path])
+    record = recipe.record([path], target)
     photo = read_photo(path)
     photo_format(target)
     with staging(target, options.overwrite, path, dated=True) as part:
-        colour = new_colours(photo, model, options)
+        colour = new_colours(photo, recipe.analyser(model, options))
         lost = write_photo(part, recoloured(photo, colour, options), str(record))
     report_losses(target, lost)
     return target
@@ -111,8 +118,16 @@ def enhance_image(
     output: PathLike | None = None,
     *,
     strength: float = 1.0,
+    exposure: float = 0.0,
+    warmth: float = 0.0,
+    tint: float = 0.0,
+    saturation: float = 1.0,
+    water: float = 1.0,
+    clarity: float = 0.0,
     dehaze: float = 0.0,
-    depth: str = "colour",
+    depth: str = "learned",
+    lock: bool = False,
+    look: PathLike | None = None,
     model: UnDIVE | None = None,
     weights: PathLike | None = None,
     device: str | None = None,

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..errors import MediaError
 from ..media.files import is_photo, is_video, natural
 from ..options import Options
+from .history import predecessors
 from .inventory import Wanted
 from .ledger import Ledger
 
@@ -21,6 +22,7 @@ class Job(NamedTuple):
 
     sources: list[Path]
     targets: list[Path]
+    earlier: Sequence[Path] = ()  # clips that this one may continue, the latest first
 
     @property
     def is_sequence(self) -> bool:
@@ -102,4 +104,5 @@ def plan(wanted: list[Wanted], output: Path | None, options: Options, ledger: Le
     if output and not output.is_dir() and (output.exists() or is_photo(output) or is_video(output)):
         raise NotADirectoryError(f"several files need a folder for their results, not {output}")
     targets = choose_names(wanted, ledger)
-    return [Job(sources, [targets[source] for source in sources]) for sources in groups]
+    earlier = predecessors(file.source for file in wanted if not is_photo(file.source))
+    return [Job(sources, [targets[source] for source in sources], earlier.get(sources[0], ())) for sources in groups]

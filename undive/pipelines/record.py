@@ -1,22 +1,27 @@
 """The line in a result's metadata that says how undive made it, and from what. It holds no path or name."""
 
 import hashlib
+import json
 import os
 import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from .. import __version__
+from ..analysis.analyser import Analyser
+from ..analysis.scene import Scene
+from ..errors import MediaError
 from ..media import photos
 from ..media import record as videos
 from ..media.files import find_media, is_photo, require_file
 from ..model import UnDIVE
-from ..options import Compression, Group, Loading, Options, Piece, Saving
+from ..options import Compression, Group, Loading, Look, Matching, Options, Piece, Saving
+from .lock import PICTURES, measure, spread
 
 SAMPLES, SAMPLE_BYTES = 16, 16_384  # what a fingerprint reads of a file
 DIGITS = 16  # of each hash
@@ -53,7 +58,7 @@ def fingerprint(files: list[Path]) -> str:
 
 def weights_hash(model: UnDIVE) -> str:
     """Of the numbers as they are now, on any device: the caller may have trained the model since it was loaded."""
-    parts = [f"{model.size} {model.prior_size}"]
+    parts = [json.dumps(asdict(model.config))]
     for name, value in model.state_dict().items():
         if value.ndim == 4:  # the order in which convolutions are stored, which saves a copy
             value = value.permute(0, 2, 3, 1)
@@ -94,25 +99,48 @@ class Record:
         return size < source.stat().st_size and file_fingerprint(source, size) == self.input
 
 
+def originals(path: Path) -> list[Path]:
+    """The file, or the photos and clips in a folder that are not undive's own results."""
+    files = [file for file in find_media(path) if file == path or Record.read(file) is None]
+    if not files:
+        raise MediaError(f"no original photos or videos in {path} to take a look from")
+    return files
+
+
+def analyser_for(model: UnDIVE, options: Options, sources: list[Path]) -> Analyser:
+    """For a result that carries no record."""
+    if options.lock or options.look:
+        return Recipe.of(model, options, sources).analyser(model, options)
+    return Analyser(model, options)
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """What the records of one run share: the weights' hash, and the options that are not at their defaults."""
+    """What the results of one run share: the weights' hash, the options that are not at their defaults, and a look."""
 
     weights: str
     options: dict[str, str]
+    locked: Scene | None
 
     @classmethod
-    def of(cls, model: UnDIVE, options: Options) -> Self:
-        """Every option counts but those of loading and saving. Text that is not one of a few choices is a path."""
-        chosen, without_effect = {}, names(Loading, Saving)
+    def of(cls, model: UnDIVE, options: Options, sources: list[Path]) -> Self:
+        """Every option counts but those of loading and saving. A locked look is known by what it was measured on."""
+        chosen, locked, apart = {}, None, names(Loading, Saving, Matching)
         for declared in fields(options):
             value = getattr(options, declared.name)
-            if declared.name in without_effect or value == declared.default:
-                continue
-            if isinstance(value, str | os.PathLike) and "choices" not in declared.metadata["argument"]:
-                value = fingerprint(find_media(Path(value)))
-            chosen[declared.name] = str(value)
-        return cls(weights_hash(model), chosen)
+            if declared.name not in apart and value != declared.default:
+                chosen[declared.name] = str(value)
+        measured = originals(Path(options.look)) if options.look else sources
+        if measured and (options.look or options.lock):
+            locked = measure(measured, model, options)
+            readable = [
+                file for file in spread(measured, PICTURES) if os.path.isfile(file) and os.access(file, os.R_OK)
+            ]
+            chosen["look" if options.look else "lock"] = digest(map(file_fingerprint, readable))
+        return cls(weights_hash(model), chosen, locked)
+
+    def analyser(self, model: UnDIVE, look: Look) -> Analyser:
+        return Analyser(model, look, locked=self.locked)
 
     def record(self, sources: list[Path], target: Path) -> Record:
         """For one result. Make it before reading the sources, or one that is still being copied could pass as whole."""

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..analysis.analyser import Analyser
 from ..analysis.correction import Correction
 from ..errors import report_losses
 from ..media.encoder import write_clip
@@ -26,7 +25,7 @@ from .record import Recipe
 
 def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options, recipe: Recipe) -> None:
     """Into one target for each frame, or into one video. Frames that are not `left` still steady their neighbours."""
-    sources, targets = job
+    sources, targets = job.sources, job.targets
     rate, as_video = options.sequence or 1, is_video(targets[0])
     records = {target: str(recipe.record(shown, target)) for shown, target in job.results() if target in left}
 
@@ -36,7 +35,7 @@ def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options,
 
     def finish(item: Timed, correction: Correction) -> Photo:
         (index, photo), colour = item.frame, np.empty_like(item.frame[1].colour)
-        render_planes(item.planes, Planes.rgb(colour), correction, model, options.strength, 1)
+        render_planes(item.planes, Planes.rgb(colour), correction, model, 1)
         photo = recoloured(photo, colour, options)
         if not as_video and targets[index] in left:
             with staging(targets[index], options.overwrite, sources[index], dated=True) as part:
@@ -44,7 +43,7 @@ def enhance_sequence(job: Job, left: set[Path], model: UnDIVE, options: Options,
         return photo
 
     frames = (read(index) for index in range(len(sources)))
-    with closing(process(frames, rate, Analyser(model, options), finish)) as photos:
+    with closing(process(frames, rate, recipe.analyser(model, options), finish)) as photos:
         if not as_video:
             deque(photos, 0)
             return

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-WOBBLE = 0.15  # the largest change of white balance, or loss of light, that is put down to the camera
+WOBBLE = 0.15  # the largest loss of light that is put down to the camera, as a logarithm
+REBALANCE = 0.35  # and the largest change of one channel against the others
 CUT = 0.08  # of the frame's brightness: unexplained change from one frame to the next, beyond its recent motion
 FASTEST_FADE = 0.1  # of white, in one frame
 MEMORY = 0.5  # seconds over which `Camera.recent` and `Camera.motion` are averaged
@@ -33,10 +34,17 @@ def gain(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (new @ weights) / (old @ weights)
 
 
-def surprise(old: np.ndarray, new: np.ndarray, factor: float) -> float:
-    """How far a frame is from the last, once that is allowed to brighten a little or to fade."""
-    factor = min(max(factor, 1 - FASTEST_FADE / (old.mean() + 1e-3)), 1 + WOBBLE)
-    return np.abs(new - factor * old).mean() / (max(old.mean(), new.mean()) + DIM)
+def explained(drift: np.ndarray) -> np.ndarray:
+    """A change of exposure (..., 3), in logarithms, less any change of colour that is too large to be the camera's."""
+    light = drift.mean(-1, keepdims=True)
+    return light + (drift - light).clip(-REBALANCE, REBALANCE)
+
+
+def surprise(old: np.ndarray, new: np.ndarray, step: np.ndarray) -> float:
+    """How far a frame is from the last, once that is allowed to change its balance, brighten a little or fade."""
+    factor = min(max(math.exp(step.mean()), 1 - FASTEST_FADE / (old.mean() + 1e-3)), 1 + WOBBLE)
+    expected = factor * np.exp(explained(step) - step.mean())[:, None] * old
+    return np.abs(new - expected).mean() / (max(old.mean(), new.mean()) + DIM)
 
 
 def follow(last: Camera | None, cells: np.ndarray, time: float) -> Camera:
@@ -44,7 +52,7 @@ def follow(last: Camera | None, cells: np.ndarray, time: float) -> Camera:
     if last is None or time < last.time:
         return Camera(time, cells)
     step = np.log(gain(last.cells, cells))
-    change = surprise(last.cells, cells, math.exp(step.mean()))
+    change = surprise(last.cells, cells, step)
     if change > CUT + min(3 * last.motion, 2 * CUT):
         return Camera(time, cells, motion=change / 4)  # it may be a fast pan, whose next frame is then no cut
     pace, exposure = 1 - math.exp((last.time - time) / MEMORY), last.exposure + step

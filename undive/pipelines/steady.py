@@ -1,7 +1,7 @@
 """Steadying corrections over time.
 
-Only keyframes are analysed, and each one's correction fades in over those before it. A keyframe's correction is applied
-as if the frame had been exposed as that keyframe was. So the camera's own jumps cancel, with no delay.
+Only keyframes are analysed, and each one's scene fades in over those before it. A keyframe's scene is applied as if the
+frame had been exposed as that keyframe was. So the camera's own jumps cancel, with no delay.
 """
 
 import math
@@ -15,8 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..analysis.analyser import Analyser
-from ..analysis.correction import Correction
-from .shots import DIM, WOBBLE, Camera, follow
+from ..analysis.correction import Correction, restore
+from ..analysis.scene import Scene
+from ..nets.grid import CELLS
+from .carry import Landmarks
+from .shots import DIM, WOBBLE, Camera, explained, follow
 
 
 class Rule(NamedTuple):
@@ -27,11 +30,13 @@ class Rule(NamedTuple):
     fade: float  # seconds that the new one takes to fade in
 
 
-RULES = (Rule(wait=0.15, change=0.2, fade=0.6), Rule(wait=0.5, change=0.012, fade=1.5), Rule(wait=2, change=0, fade=30))
-CELLS = 16
-HAZE_EVERY = 0.1  # seconds; haze follows objects, so it must not linger
+RULES = (Rule(wait=0.15, change=0.2, fade=0.6), Rule(wait=0.5, change=0.012, fade=1.5), Rule(wait=2, change=0, fade=16))
+NEW_COLOURS = 0.5  # a change in the frame's mix of colours, against their spread, that calls for a look at it
+TOO_FAR = 14 / 255  # from its own still, over a third of the frame: then the look must catch up
+CATCH_UP = 0.3  # seconds
 FAILING_LIGHT = 0.1  # this far below its recent exposure, the picture is fading out
 LONGEST_FADE = 3  # seconds
+FAINT = 0.04  # a keyframe with less weight than this is not worth carrying nearness from
 
 
 @dataclass
@@ -39,17 +44,27 @@ class Keyframe:
     camera: Camera
     start: float  # when it begins to fade in
     fade: float
-    thumbnail: Tensor
-    haze: Tensor | None = None
-    correction: Correction | None = None
+    scene: Scene
+    landmarks: Landmarks
 
 
 @dataclass
 class Shot:
-    """The keyframes since a cut that still show."""
+    """What has been seen since a cut."""
 
-    keyframes: list[Keyframe] = field(default_factory=list)
-    hazes: list[Keyframe] = field(default_factory=list)
+    looked: Camera  # at the last frame that was analysed
+    ruled: Camera  # at the last that a rule chose
+    keyframes: list[Keyframe] = field(default_factory=list)  # those that still show
+
+
+class Candidate(NamedTuple):
+    """A frame that waits to be analysed."""
+
+    shot: Shot
+    camera: Camera
+    thumbnail: Tensor
+    previous: float  # the time of the frame before it
+    fade: float | None  # None if it is to become a keyframe only where the look is too far from it
 
 
 def showing(keyframes: list[Keyframe], time: float) -> list[Keyframe]:
@@ -58,91 +73,133 @@ def showing(keyframes: list[Keyframe], time: float) -> list[Keyframe]:
     return keyframes[max(whole, default=0) :]
 
 
-def weigh(keyframes: list[Keyframe], time: float) -> list[float]:
-    """The weights, in order, of the keyframes that have begun by `time`. The first has what the others leave."""
+def weigh(keyframes: list[Keyframe], time: float) -> np.ndarray:
+    """Each keyframe's weight at `time`. The first has what the others leave."""
     weights, left = [], 1.0
     for key in reversed(keyframes[1:]):
-        if key.start < time:
-            x = min((time - key.start) / key.fade, 1)
-            weights.append(left * x * x * (3 - 2 * x))
-            left -= weights[-1]
-    return [left, *reversed(weights)]
+        x = min(max((time - key.start) / key.fade, 0), 1)
+        weights.append(left * x * x * (3 - 2 * x))
+        left -= weights[-1]
+    return np.array([left, *reversed(weights)])
 
 
-def due(last: Camera, now: Camera) -> float:
-    """The fade of the keyframe that this frame should become, or 0 if it should not."""
-    waited, drift = now.time - last.time, now.exposure - last.exposure
-    if waited < RULES[0].wait or (now.exposure.mean() < now.recent - FAILING_LIGHT and waited < LONGEST_FADE):
-        return 0  # while the light is failing, analysis would undo a fade
+def fade_by_rule(last: Camera, now: Camera) -> float | None:
+    """The fade of the keyframe that this frame should become, if it should."""
+    drift = now.exposure - last.exposure
     # The median ignores a fish that crosses a still scene.
     moved = np.median(np.abs(now.cells - np.exp(drift)[:, None] * last.cells).mean(0)) / (now.cells.mean() + DIM)
-    change = moved + max(np.abs(drift).max() - WOBBLE, 0)
-    return next((rule.fade for rule in RULES if waited >= rule.wait and change >= rule.change), 0)
+    change = moved + max(abs(drift.mean()) - WOBBLE, 0) + np.abs(drift - explained(drift)).max()
+    return next((rule.fade for rule in RULES if now.time - last.time >= rule.wait and change >= rule.change), None)
+
+
+def has_new_colours(last: Camera, now: Camera) -> bool:
+    """Whether something has come or gone. A pan moves every cell, but hardly changes their mix."""
+    old, new = np.sort(last.cells * np.exp(now.exposure - last.exposure)[:, None]), np.sort(now.cells)
+    largest = np.sort(np.abs(new - old).max(0))[-CELLS:]
+    return largest.mean() > NEW_COLOURS * (min(old.std(1).max(), new.std(1).max()) + 0.02)
+
+
+def steady_scene(keyframes: list[Keyframe], camera: Camera) -> tuple[Scene, float]:
+    """The keyframes' scene for one frame, and how far the light has faded since them."""
+    weights = weigh(keyframes, camera.time)
+    drift = camera.exposure - np.array([key.camera.exposure for key in keyframes])
+    undo = np.exp(-explained(drift))
+    joined = Scene.join([key.scene for key in keyframes])
+    joined = joined._replace(matrix=joined.matrix * joined.matrix.new_tensor(undo[:, None]))
+    scene = joined.average(joined.matrix.new_tensor(weights))
+
+    shares = np.maximum(weights - FAINT * weights.max(), 0)
+    nearness = np.zeros(CELLS * CELLS)
+    for index in shares.nonzero()[0]:
+        nearness += shares[index] * keyframes[index].landmarks.carried(camera.cells * undo[index, :, None])
+    scene = scene._replace(nearness=scene.nearness.new_tensor(nearness / shares.sum()).view_as(scene.nearness))
+    return scene, weights @ np.exp(np.minimum(drift.mean(1) + WOBBLE, 0))
 
 
 class Steadier:
     """`push` each frame's thumbnail, and `pop` their corrections in the same order.
 
     A keyframe begins to fade in `lead` seconds before its own time, so pop a frame once those up to `lead` seconds
-    after it are pushed. With no lead it is causal. Keyframes that wait at a `pop` are analysed as one batch.
+    after it are pushed. With no lead it is causal. Frames that wait at a `pop` are analysed together.
     """
 
     def __init__(self, analyser: Analyser, lead: float = 0.0) -> None:
         self.analyser, self.lead = analyser, lead
-        self.camera: Camera | None = None
-        self.shot = Shot()
-        self.waiting: deque[tuple[Shot, Camera]] = deque()
-        self.unanalysed: list[Keyframe] = []
+        self.latest: tuple[Shot, Camera] | None = None
+        self.waiting: deque[tuple[Shot, Camera, Tensor]] = deque()
+        self.candidates: list[Candidate] = []
+        self.settled = -math.inf  # frames up to this time are already written, so no fade may begin before it
 
     @torch.no_grad()
     def push(self, thumbnail: Tensor, time: float) -> None:
         """`thumbnail` is (1, 3, n, n) on the CPU, and `time` in seconds."""
         cells = F.avg_pool2d(thumbnail, thumbnail.shape[2] // CELLS)[0].flatten(1).double().numpy()
-        previous = self.camera.time if self.camera else time
-        camera = self.camera = follow(self.camera, cells, time)
-        shot = self.shot = Shot() if camera.cut else self.shot
+        thumbnail = thumbnail.to(self.analyser.networks.device)
+        camera = follow(self.latest[1] if self.latest else None, cells, time)
+        if self.latest is None or camera.cut:
+            shot = Shot(camera, camera)
+            self.candidates.append(Candidate(shot, camera, thumbnail, time, math.inf))
+        else:
+            shot, previous = self.latest
+            self.consider(Candidate(shot, camera, thumbnail, previous.time, None))
+        self.latest = shot, camera
+        self.waiting.append((shot, camera, thumbnail))
 
-        def keyframe(lead: float, fade: float) -> Keyframe:
-            earliest = shot.keyframes[0].camera.time if shot.keyframes else time
-            return Keyframe(camera, max(min(time - lead, previous), earliest), fade, thumbnail.to(self.analyser.device))
+    def consider(self, frame: Candidate) -> None:
+        shot, camera = frame.shot, frame.camera
+        waited = camera.time - shot.looked.time
+        failing = camera.exposure.mean() < camera.recent - FAILING_LIGHT and waited < LONGEST_FADE
+        if waited < RULES[0].wait or failing or self.analyser.locked:  # analysis would undo a fade
+            return
+        fade = fade_by_rule(shot.ruled, camera)
+        if fade:
+            shot.ruled = camera
+        if fade or has_new_colours(shot.looked, camera):
+            shot.looked = camera
+            self.candidates.append(frame._replace(fade=fade))
 
-        if self.analyser.look.dehaze and (camera.cut or time - shot.hazes[-1].camera.time >= 0.99 * HAZE_EVERY):
-            shot.hazes.append(keyframe(min(self.lead, HAZE_EVERY), HAZE_EVERY))
-            shot.hazes[-1].haze = self.analyser.haze(shot.hazes[-1].thumbnail)
-        if fade := math.inf if camera.cut else due(shot.keyframes[-1].camera, camera):
-            shot.keyframes.append(keyframe(self.lead, fade))
-            shot.keyframes[-1].haze = shot.hazes[-1].haze if shot.hazes else None
-            self.unanalysed.append(shot.keyframes[-1])
-        self.waiting.append((shot, camera))
+    def is_too_far(self, keyframes: list[Keyframe], camera: Camera, scene: Scene) -> bool:
+        """Whether the steady look of a frame is plainly not what its own `scene` would give."""
+        steady, brightness = steady_scene(showing(keyframes, camera.time), camera)
+        cells = scene.matrix.new_tensor(camera.cells).view(1, 3, CELLS, CELLS).expand(2, -1, -1, -1)
+        ours, own = restore(cells, Scene.join([steady, scene]).correction(), self.analyser.networks)[0]
+        gaps = (brightness * ours - own).abs().mean(0).flatten()
+        return gaps.topk(len(gaps) // 3).values.mean().item() > TOO_FAR
 
-    def analyse_waiting(self) -> None:
-        keys, self.unanalysed = self.unanalysed, []
-        hazes = [key.haze for key in keys if key.haze is not None]
-        found = self.analyser.analyse(torch.cat([key.thumbnail for key in keys]), torch.cat(hazes) if hazes else None)
-        for key, correction in zip(keys, found.split(), strict=True):
-            key.correction = correction
+    def admit(self, frame: Candidate, scene: Scene) -> None:
+        keyframes, camera, fade, lead = frame.shot.keyframes, frame.camera, frame.fade, self.lead
+        if keyframes and self.is_too_far(keyframes, camera, scene):
+            fade, lead = CATCH_UP, min(lead, CATCH_UP / 2)
+        if fade is None:
+            return
+        start = camera.time
+        if keyframes:
+            start = max(min(camera.time - lead, frame.previous), keyframes[0].camera.time, self.settled)
+        landmarks = Landmarks(camera.cells, scene.nearness.flatten().cpu().numpy())
+        keyframes.append(Keyframe(camera, start, fade, scene, landmarks))
+
+    def advance(self) -> tuple[Shot, Camera, Tensor]:
+        """Take the next frame, with its shot's keyframes brought up to it."""
+        if frames := self.candidates:
+            self.candidates = []
+            scenes = self.analyser.analyse(torch.cat([frame.thumbnail for frame in frames]))
+            for frame, scene in zip(frames, scenes.split(), strict=True):
+                self.admit(frame, scene)
+        shot, camera, thumbnail = self.waiting.popleft()
+        shot.keyframes = showing(shot.keyframes, camera.time)
+        return shot, camera, thumbnail
+
+    @torch.no_grad()
+    def rehearse(self, thumbnail: Tensor, time: float) -> None:
+        """Take in a frame from before the first that is wanted."""
+        self.push(thumbnail, time)
+        self.advance()
 
     @torch.no_grad()
     def pop(self) -> Correction:
-        if self.unanalysed:
-            self.analyse_waiting()
-        shot, camera = self.waiting.popleft()
-        shot.keyframes, shot.hazes = showing(shot.keyframes, camera.time), showing(shot.hazes, camera.time)
-        weights = weigh(shot.keyframes, camera.time)
-        keys = shot.keyframes[: len(weights)]
-        joined = Correction.join([key.correction for key in keys if key.correction])
-
-        drift = camera.exposure - np.array([key.camera.exposure for key in keys])
-        light = drift.mean(1, keepdims=True)
-        undo = joined.matrix.new_tensor(np.exp(-light - (drift - light).clip(-WOBBLE, WOBBLE)))
-        dimming = joined.matrix.new_tensor(np.exp(np.minimum(light[:, 0] + WOBBLE, 0)))
-        joined = joined._replace(matrix=joined.matrix * undo[:, None], brightness=dimming)
-        correction = joined.average(undo.new_tensor(weights))
-        if not shot.hazes:
-            return correction
-        hazes = [
-            key.haze * undo.new_tensor(share * np.exp(camera.exposure - key.camera.exposure)[:, None, None])
-            for share, key in zip(weigh(shot.hazes, camera.time), shot.hazes, strict=False)
-            if key.haze is not None
-        ]
-        return correction.dehazed(torch.stack(hazes).sum(0))
+        shot, camera, thumbnail = self.advance()
+        if self.analyser.locked:
+            return self.analyser.correct(thumbnail)
+        scene, brightness = steady_scene(shot.keyframes, camera)
+        correction = self.analyser.correction(scene, thumbnail)
+        return correction._replace(brightness=brightness * correction.brightness)

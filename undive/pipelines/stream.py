@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ..analysis.analyser import Analyser
 from ..media.planes import Planes
 from ..model import UnDIVE, choose_model
 from ..options import Options, PathLike, documented
 from ..render.frames import render_planes
 from ..render.thumbnail import thumbnail
 from .image import checked
+from .record import analyser_for
 from .steady import Steadier
 from .threads import single_threaded_torch
 
@@ -24,8 +24,15 @@ class Stream:
         *,
         fps: float = 30.0,
         strength: float = 1.0,
+        exposure: float = 0.0,
+        warmth: float = 0.0,
+        tint: float = 0.0,
+        saturation: float = 1.0,
+        water: float = 1.0,
+        clarity: float = 0.0,
         dehaze: float = 0.0,
-        depth: str = "colour",
+        depth: str = "learned",
+        look: PathLike | None = None,
         model: UnDIVE | None = None,
         weights: PathLike | None = None,
         device: str | None = None,
@@ -34,7 +41,7 @@ class Stream:
         options = Options.among(locals())
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be above 0, got {fps}")
-        self.fps, self.analyser = fps, Analyser(choose_model(model, options), options)
+        self.fps, self.analyser = fps, analyser_for(choose_model(model, options), options, [])
         self.reset()
         self(np.zeros((1, 1, 3), np.uint8))  # load the kernel now, not on the first live frame
         self.reset()
@@ -55,5 +62,5 @@ class Stream:
         with single_threaded_torch() as threads:
             self.steadier.push(thumbnail(planes, self.analyser.size), self.time)
             correction, analyser = self.steadier.pop(), self.analyser
-            render_planes(planes, Planes.rgb(result), correction, analyser.networks, analyser.look.strength, threads)
+            render_planes(planes, Planes.rgb(result), correction, analyser.networks, threads)
         return result.astype(frame.dtype, copy=False)

@@ -1,5 +1,6 @@
 """A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
@@ -22,7 +23,8 @@ from ..media.staging import resolve, staging, sweep
 from ..model import UnDIVE, choose_model
 from ..options import Options, PathLike, documented
 from ..render.frames import render_planes
-from .conveyor import Timed, process
+from .conveyor import History, Timed, process
+from .history import history
 from .preview import write_preview
 from .record import Recipe
 
@@ -41,26 +43,33 @@ def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFra
 
 
 def transcode(
-    source: Source, reading: Reading, picture: Path, codec: str, model: UnDIVE, options: Options
+    source: Source,
+    reading: Reading,
+    picture: Path,
+    codec: str,
+    analyser: Analyser,
+    options: Options,
+    earlier: Sequence[Path] = (),
 ) -> tuple[int, float]:
     """Write the enhanced picture track. Returns its number of frames and the time at which it ends."""
     turn = orientation.of_matrix(source.display_matrix)
 
     def finish(item: Timed, correction: Correction) -> VideoFrame:
         before = [array.copy() for array in colour.arrays(item.frame)] if options.compare else None
-        render_planes(item.planes, item.planes, correction, model, options.strength, 1)
+        render_planes(item.planes, item.planes, correction, analyser.networks, 1)
         return compared(before, item.frame, turn) if before else item.frame
 
     def timed(frame: VideoFrame) -> Timed:
         frame.make_writable()  # the decoder still predicts from its own copy
-        return Timed(frame, colour.planes(frame), time_of(frame))
+        return Timed(frame, colour.planes(frame)._replace(orientation=turn), time_of(frame))
 
     first = compared(colour.arrays(source.first), source.first, turn) if options.compare else source.first
     frames = (timed(frame) for frame in takewhile(lambda _: not source.outgrown(reading), source.frames(reading)))
+    past = History(history(source, earlier), written=not source.start)
     total, count, end = round(source.duration * source.rate) or None, 0, 0.0
     with (
         encoder(picture, codec, first, Track.of(source), options) as write,
-        closing(process(frames, float(source.rate), Analyser(model, options), finish)) as finished,
+        closing(process(frames, float(source.rate), analyser, finish, past)) as finished,
         tqdm(finished, source.path.name, total, leave=None, unit=" frames", disable=options.quiet or None) as progress,
     ):
         for frame in progress:
@@ -68,28 +77,34 @@ def transcode(
             write(frame)
     if source.outgrown(reading):  # too rare to look for beforehand, which takes a pass over the whole file
         source.grow(reading)
-        return transcode(source, reading, picture, codec, model, options)
+        return transcode(source, reading, picture, codec, analyser, options, earlier)
     return count, end
 
 
 def write_video(
-    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
+    path: Path,
+    output: PathLike | None,
+    model: UnDIVE | None,
+    options: Options,
+    recipe: Recipe | None = None,
+    earlier: Sequence[Path] = (),
 ) -> Path:
     if options.preview:
         return write_preview(path, output, model, options, recipe)
     target = resolve(path, output, options.result_name(path.stem, video_suffix(path, options.codec)))
     model = choose_model(model, options)
-    record = (recipe or Recipe.of(model, options)).record([path], target)
+    recipe = recipe or Recipe.of(model, options, [path])
+    record, analyser = recipe.record([path], target), recipe.analyser(model, options)
     with Source(path, options.start, options.end) as video:
         stored = video.stream.codec_context.name
         codec = choose_codec(target, options.codec, video.first, stored)
         with staging(target, options.overwrite, path, dated=True) as part:
             container, reading = Container(video, part), Reading()
             picture = part.with_name("picture.mov" if codec == "prores" or container.form == "mov" else "picture.mp4")
-            count, end = transcode(video, reading, picture, codec, model, options)
+            count, end = transcode(video, reading, picture, codec, analyser, options, earlier)
             lenses = {lens: picture.with_stem(f"lens{lens.stream.index}") for lens in container.lenses}
             for lens, own_picture in lenses.items():
-                transcode(lens, own_reading := Reading(), own_picture, codec, model, options)
+                transcode(lens, own_reading := Reading(), own_picture, codec, analyser, options)
                 reading.damaged |= own_reading.damaged
             record = replace(record, damaged=reading.damaged)
             container.write(picture, end, reading, str(record), lenses)
@@ -114,8 +129,16 @@ def enhance_video(
     output: PathLike | None = None,
     *,
     strength: float = 1.0,
+    exposure: float = 0.0,
+    warmth: float = 0.0,
+    tint: float = 0.0,
+    saturation: float = 1.0,
+    water: float = 1.0,
+    clarity: float = 0.0,
     dehaze: float = 0.0,
-    depth: str = "colour",
+    depth: str = "learned",
+    lock: bool = False,
+    look: PathLike | None = None,
     model: UnDIVE | None = None,
     weights: PathLike | None = None,
     device: str | None = None,

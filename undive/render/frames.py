@@ -1,75 +1,87 @@
-"""Rendering stored pixels: through the kernel on the CPU, and through the torch definition on any other device."""
+"""Applying a correction to stored pixels: through the kernel on the CPU, and through torch on any other device."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..analysis.analyser import Analyser
-from ..analysis.correction import Correction, illumination_limits, restore
-from ..media.planes import CURVE_KNOTS, CURVE_STEPS, LUMINANCE, Encoding, Planes, read_only
+from ..analysis.correction import Correction, illumination_limits
+from ..media.planes import Planes, read_only
 from ..nets.enhancer import Networks
-from ..tensors import transform
+from .device import with_torch
 from .thumbnail import thumbnail
 
 BAND_PIXELS = 200_000  # less work than this is not worth a thread
 
 
 @torch.no_grad()
-def render_planes(
-    source: Planes, target: Planes, correction: Correction, networks: Networks, strength: float, threads: int
-) -> None:
+def render_planes(source: Planes, target: Planes, correction: Correction, networks: Networks, threads: int) -> None:
     """Apply a correction to one stored picture. `target` may be `source`."""
     if networks.device.type == "cpu":
-        with_kernel(source, target, correction, networks, strength, threads)
+        with_kernel(source, target, correction, networks, threads)
     else:
-        with_torch(source, target, lambda frames: restore(frames, correction, networks, strength)[0], networks.device)
+        with_torch(source, target, correction, networks)
 
 
 @torch.no_grad()
 def enhance_planes(source: Planes, target: Planes, analyser: Analyser) -> None:
     """Analyse and render one stored picture as a still."""
-    correction = analyser.correct(thumbnail(source, analyser.size).to(analyser.device))
-    render_planes(source, target, correction, analyser.networks, analyser.look.strength, torch.get_num_threads())
+    analyser = replace(analyser, orientation=source.orientation)
+    correction = analyser.correct(thumbnail(source, analyser.size).to(analyser.networks.device))
+    render_planes(source, target, correction, analyser.networks, torch.get_num_threads())
 
 
 @lru_cache(16)
 def columns(width: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel's blocks as (first pixel, grid cell), and how far through its cell each pixel is."""
+    """The first pixel after each cell's centre, and how far toward the next centre each pixel of a padded row is."""
     from .kernel import BLOCK
 
     place = np.maximum((np.arange(width) + 0.5) * cells / width - 0.5, 0)
-    edges = np.searchsorted(place, np.arange(cells + 1))
-    blocks = [(x, cell) for cell in range(cells) for x in range(edges[cell], edges[cell + 1], BLOCK)]
-    return np.array(blocks), np.pad(place % 1, (0, -width % 16 + BLOCK)).astype(np.float32)
+    padding = -width % 16 + BLOCK
+    return np.searchsorted(place, np.arange(cells + 1)), np.pad(place % 1, (0, padding)).astype(np.float32)
 
 
-def with_kernel(
-    source: Planes, target: Planes, correction: Correction, networks: Networks, strength: float, threads: int
-) -> None:
+def array(tensor: Tensor) -> np.ndarray:
+    return np.array(tensor.numpy(), np.float32, order="C")
+
+
+def widened(maps: Tensor | None, width: int) -> np.ndarray:
+    """(1, C, h, w) -> (h, C, padded width), or no rows at all."""
     from . import kernel
 
-    def array(tensor: Tensor) -> np.ndarray:
-        return np.ascontiguousarray(tensor.numpy())
+    if maps is None:
+        return np.empty((0, 0, 0), np.float32)
+    return kernel.widen(array(maps[0]), *columns(width, maps.shape[3]))
 
-    blocks, fx = columns(source.width, correction.grid.shape[-1])
-    backscatter = F.interpolate(correction.backscatter[0], source.width, mode="linear")
-    least, most = illumination_limits(networks)
+
+def with_kernel(source: Planes, target: Planes, correction: Correction, networks: Networks, threads: int) -> None:
+    from . import kernel
+
+    edges, fx = columns(source.width, correction.grid.shape[-1])
+    (least, most), grade = illumination_limits(networks), correction.grade
     recipe = kernel.Recipe(
         matrix=array(correction.matrix[0]),
-        backscatter=array(F.pad(backscatter, (0, len(fx) - source.width)).transpose(0, 1)),
+        backscatter=widened(correction.backscatter, source.width),
+        contrast=widened(correction.contrast, source.width),
         grid=array(correction.grid[0].permute(2, 3, 1, 0).flatten(2)),
-        guide=array(networks.guide.flatten()),
-        blocks=blocks,
+        edges=edges,
         fx=fx,
+        guide=array(networks.guide.table()),
+        guide_bias=np.float32(networks.guide.out.bias.item()),
+        soft=networks.config.soft,
         least=np.float32(least),
         most=np.float32(most),
+        red_limit=np.float32(0 if correction.red_limit is None else correction.red_limit.item()),
+        gain=array(grade.gain[0]) if grade else np.ones(3, np.float32),
+        saturation=np.float32(grade.saturation if grade else 1),
+        water=array(grade.water[0]) if grade else np.zeros(3, np.float32),
+        drain=widened(grade.drain if grade else None, source.width),
         brightness=np.float32(correction.brightness.item()),
-        strength=np.float32(strength),
+        strength=np.float32(correction.strength),
     )
     layout = kernel.Layout(source.width, source.height, *source.chroma, source.interlaced, source.packed)
     inputs, rows = tuple(map(read_only, source.arrays)), len(source.arrays[1])
@@ -83,53 +95,3 @@ def with_kernel(
         others = pool.map(run, range(1, bands))
         run(0)
         list(others)
-
-
-def views(planes: Planes) -> list[np.ndarray]:
-    """The three channels, each without its padding."""
-    if planes.packed:
-        return [planes.arrays[0][:, c::3] for c in range(3)]
-    widths = planes.width, *[-(-planes.width // planes.chroma[0])] * 2
-    return [array[:, :width] for array, width in zip(planes.arrays, widths, strict=True)]
-
-
-def through_hdr(signal: Tensor, encoding: Encoding, enhance: Callable[[Tensor], Tensor]) -> Tensor:
-    """Enhance the part of the light that SDR can hold, and leave the rest as it is."""
-    curves, gamut = signal.new_tensor(encoding.curves), signal.new_tensor(encoding.gamut)
-    weights = signal.new_tensor(LUMINANCE).view(3, 1, 1)
-
-    def curve(index: int, x: Tensor) -> Tensor:
-        x = x.clamp(CURVE_KNOTS[0], CURVE_KNOTS[-2])
-        intercept, slope = curves[index, (x.view(torch.int32) >> 16) - CURVE_STEPS.start].unbind(-1)
-        return intercept + slope * x
-
-    light = curve(0, signal.clamp(0, 1))
-    light = light * curve(1, (light * weights).sum(1))
-    sdr = curve(2, transform(gamut[0], light).clamp(0, 1))
-    light = (light + transform(gamut[1], curve(3, enhance(sdr)) - curve(3, sdr))).clamp(min=0)
-    return curve(5, light * curve(4, (light * weights).sum(1))) + signal - signal.clamp(0, 1)
-
-
-def with_torch(source: Planes, target: Planes, enhance: Callable[[Tensor], Tensor], device: torch.device) -> None:
-    """Move the pixels to `device` as they are stored, convert and `enhance` them there, and bring them back."""
-    (across, down), height, width = source.chroma, source.height, source.width
-    stored = []
-    for view in views(source):
-        staged = torch.empty(view.shape, dtype=getattr(torch, view.dtype.name), pin_memory=device.type == "cuda")
-        staged.numpy()[:] = view
-        stored.append(staged.to(device, non_blocking=True).float())
-    y = torch.arange(height, device=device)
-    shared = y // 4 * 2 + y % 2 if source.interlaced else y // down
-    chroma = torch.stack(stored[1:])[:, shared].repeat_interleave(across, 2)[..., :width]
-
-    inward, outward = chroma.new_tensor(source.encoding.matrices)
-    signal = transform(inward[:, :3], torch.cat([stored[0][None], chroma])[None]) + inward[:, 3, None, None]
-    signal = through_hdr(signal, source.encoding, enhance) if len(source.encoding.curves) else enhance(signal)
-    values = transform(outward[:, :3], signal)[0] + outward[:, 3, None, None]
-
-    chroma = values[1:, shared.argsort(stable=True)]
-    for view, plane in zip(
-        views(target), (values[0], *F.avg_pool2d(chroma, (down, across), ceil_mode=True)), strict=True
-    ):
-        plane = plane.round() if source.encoding.peak > 1 else plane
-        view[:] = plane.clamp(0, source.encoding.peak).to(staged.dtype).cpu().numpy()

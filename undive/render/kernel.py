@@ -12,17 +12,14 @@ import numpy as np
 from numba import njit
 from numpy import float32, ndarray, uint64
 
-from ..analysis.correction import EPSILON
-from ..media.planes import CURVE_KNOTS, CURVE_STEPS, LUMINANCE, Encoding
-from ..nets.grid import BINS, COEFFICIENTS
-from ..nets.guide import UNITS
+from ..analysis.correction import DARKEST, DEEPEST, EPSILON, EVIDENCE, KNEE, LUMA, TOE, TOP
+from ..media.planes import CURVE_KNOTS, CURVE_STEPS, IN_GAMUT, LUMINANCE, Encoding
+from ..nets.grid import COEFFICIENTS
 
-BLOCK = 128  # pixels that share one search for the guide bins in use
+BLOCK = 64  # pixels that share one search for the guide bins in use
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 LEAST, REACH, FIRST_STEP = CURVE_KNOTS[0], CURVE_KNOTS[-2], CURVE_STEPS.start
 Arrays = tuple[ndarray, ...]
-CELL = BINS * COEFFICIENTS  # numbers in one cell of the grid
-UNIT = 5  # numbers in one unit of the guide: red, green, blue, bias and output weight
 
 
 class Layout(NamedTuple):
@@ -41,12 +38,20 @@ class Recipe(NamedTuple):
 
     matrix: ndarray  # (3, 3)
     backscatter: ndarray  # (rows, 3, padded width)
-    grid: ndarray  # (rows, columns, CELL)
-    guide: ndarray  # from `Guide.flatten`
-    blocks: ndarray  # (n, 2): each block's first pixel and grid column
-    fx: ndarray  # (padded width,): how far through its grid column each pixel is
+    contrast: ndarray  # (rows, 1, padded width), or no rows
+    grid: ndarray  # (rows, columns, bins * COEFFICIENTS)
+    edges: ndarray  # (columns + 1,): the first pixel after the centre of each grid column
+    fx: ndarray  # (padded width,): how far toward the next centre each pixel is
+    guide: ndarray  # from `Guide.table`
+    guide_bias: float32
+    soft: bool
     least: float32  # the illumination's limits
     most: float32
+    red_limit: float32
+    gain: ndarray  # this and the next three are the `Grade`
+    saturation: float32
+    water: ndarray
+    drain: ndarray  # (rows, 1, padded width); no rows if there is no grade
     brightness: float32
     strength: float32
 
@@ -75,6 +80,20 @@ def between(index: int, count: int, cells: int) -> tuple[int, int, float32]:
     """The two cells on either side of pixel `index` of `count`, and how far it is from the first."""
     place = max((index + 0.5) * cells / count - 0.5, 0.0)
     return int(place), min(int(place) + 1, cells - 1), float32(place - int(place))
+
+
+@jit
+def widen(maps: ndarray, edges: ndarray, fx: ndarray) -> ndarray:
+    """(C, h, w) -> (h, C, len(fx)), bilinearly along the rows."""
+    channels, rows, cells = maps.shape
+    wide = np.zeros((rows, channels, len(fx)), np.float32)
+    for row in range(rows):
+        for c in range(channels):
+            for cell in range(cells):
+                left, right = maps[c, row, cell], maps[c, row, min(cell + 1, cells - 1)]
+                for x in range(uint64(edges[cell]), uint64(edges[cell + 1])):
+                    wide[row, c, x] = left + fx[x] * (right - left)
+    return wide
 
 
 @jit
@@ -113,27 +132,40 @@ def scale_by_luminance(table: ndarray, light: ndarray, spare: ndarray) -> None:
 
 
 @jit
+def narrowed(gamut: ndarray, light: ndarray, x: int) -> tuple[float32, float32, float32, float32]:
+    """A pixel's light in BT.709, and how many times reference white its brightest channel is, if it is above that."""
+    r, g, b = light[0, x], light[1, x], light[2, x]
+    r, g, b = product(gamut, 0, r, g, b), product(gamut, 1, r, g, b), product(gamut, 2, r, g, b)
+    return r, g, b, max(max(r, g), max(b, ONE))
+
+
+@jit
 def hdr_to_sdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray) -> None:
-    """Reference white becomes 1. What lies above it, or outside BT.709, is remembered in `light`."""
+    """Reference white becomes 1, and a highlight is dimmed to that. The whole of it is remembered in `light`."""
     for c in range(3):
         curve(curves[0], signal[c], ONE, light[c])
     scale_by_luminance(curves[1], light, sdr[0])
+    for x in range(sdr.shape[1]):
+        r, g, b, excess = narrowed(gamut, light, x)
+        sdr[0, x], sdr[1, x], sdr[2, x] = r / excess, g / excess, b / excess
     for c in range(3):
-        for x in range(sdr.shape[1]):
-            sdr[c, x] = product(gamut, c, light[0, x], light[1, x], light[2, x])
         curve(curves[2], sdr[c], ONE, sdr[c])
 
 
 @jit
-def sdr_to_hdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray, sdr: ndarray, out: ndarray) -> None:
+def sdr_to_hdr(curves: ndarray, gamuts: ndarray, signal: ndarray, light: ndarray, sdr: ndarray, out: ndarray) -> None:
     """Add to `light` the change from `sdr` to `out`, and leave its signal in `out`."""
+    linear, inward, outward = np.empty(out.shape[1], np.float32), gamuts[0], gamuts[1]
     for c in range(3):
-        curve(curves[3], out[c], REACH, out[c])
+        curve(curves[3], out[c], REACH, linear)
         curve(curves[3], sdr[c], REACH, sdr[c])
+        for x in range(out.shape[1]):
+            outside = min(product(inward, c, light[0, x], light[1, x], light[2, x]), ZERO)
+            raised = unit(out[c, x] / float32(IN_GAMUT))
+            out[c, x] = narrowed(inward, light, x)[3] * (linear[x] - sdr[c, x]) - outside * raised * raised
     for c in range(3):
         for x in range(out.shape[1]):
-            change = product(gamut, c, out[0, x] - sdr[0, x], out[1, x] - sdr[1, x], out[2, x] - sdr[2, x])
-            light[c, x] = max(light[c, x] + change, ZERO)
+            light[c, x] = max(light[c, x] + product(outward, c, out[0, x], out[1, x], out[2, x]), ZERO)
     scale_by_luminance(curves[4], light, sdr[0])
     for c in range(3):
         curve(curves[5], light[c], REACH, out[c])
@@ -142,26 +174,61 @@ def sdr_to_hdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray,
 
 
 @jit
-def direct_signal(rgb: ndarray, matrix: ndarray, above: ndarray, below: ndarray, fy: float32, direct: ndarray) -> None:
-    """Equation 3, with the backscatter taken between two of its rows."""
-    for c in range(3):
-        for x in range(rgb.shape[1]):
-            mixed = product(matrix, c, unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x]))
-            direct[c, x] = max(mixed - above[c, x] - fy * (below[c, x] - above[c, x]), ZERO)
+def toe(direct: float32, seen: float32) -> float32:
+    bend = max(float32(TOE) - abs(direct), ZERO)
+    rounded = max(direct, ZERO) + bend * bend * float32(0.25 / TOE)
+    return max(min(rounded, max(direct, seen)), max(min(HALF * seen, float32(DARKEST)), float32(DEEPEST) * seen))
 
 
 @jit
-def guide_bins(direct: ndarray, w: ndarray, z: ndarray) -> None:
+def shoulder(result: float32, seen: float32) -> float32:
+    over = max(result - float32(KNEE), ZERO)
+    return max(result - over * over / (over + float32(TOP - KNEE)), min(result, seen))
+
+
+@jit
+def luma(r: float32, g: float32, b: float32) -> float32:
+    return float32(LUMA[0]) * r + float32(LUMA[1]) * g + float32(LUMA[2]) * b
+
+
+@jit
+def direct_signal(rgb: ndarray, recipe: Recipe, y: int, height: int, direct: ndarray) -> None:
+    """Equation 3."""
+    for c in range(3):
+        for x in range(rgb.shape[1]):
+            direct[c, x] = product(recipe.matrix, c, unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x]))
+    if len(recipe.contrast):
+        first, second, fy = between(y, height, len(recipe.contrast))
+        above, below, r, g, b = recipe.contrast[first, 0], recipe.contrast[second, 0], direct[0], direct[1], direct[2]
+        for x in range(len(r)):
+            detail = (above[x] + fy * (below[x] - above[x])) * luma(r[x], g[x], b[x])
+            r[x], g[x], b[x] = r[x] + detail, g[x] + detail, b[x] + detail
+    first, second, fy = between(y, height, len(recipe.backscatter))
+    for c in range(3):
+        above, below = recipe.backscatter[first, c], recipe.backscatter[second, c]
+        for x in range(rgb.shape[1]):
+            cleared = direct[c, x] - above[x] - fy * (below[x] - above[x])
+            direct[c, x] = toe(cleared, unit(rgb[c, x])) if recipe.soft else max(cleared, ZERO)
+
+
+@jit
+def guide_bins(direct: ndarray, recipe: Recipe, bins: int, z: ndarray) -> None:
     """Each pixel's place among the grid's bins, from 0."""
+    z[:] = recipe.guide_bias
+    for first in range(0, len(recipe.guide), 4):
+        w = recipe.guide[first : first + 4]
+        for x in range(len(z)):
+            r, g, b, logit = direct[0, x], direct[1, x], direct[2, x], z[x]
+            for i in range(4):
+                logit += w[i, 4] * max(product(w, i, r, g, b) + w[i, 3], ZERO)
+            z[x] = logit
+    middle, last = float32(bins / 2), float32(bins - 1)
     for x in range(len(z)):
-        r, g, b, logit = direct[0, x], direct[1, x], direct[2, x], w[UNITS * UNIT]
-        for i in range(0, UNITS * UNIT, UNIT):
-            logit += w[i + 4] * max(w[i] * r + w[i + 1] * g + w[i + 2] * b + w[i + 3], ZERO)
         # The sigmoid is a tanh, and that a Pade approximant. Beyond this range the bin is clamped anyway.
-        t = min(max(HALF * logit, float32(-1.5)), float32(1.5))
+        t = min(max(HALF * z[x], float32(-1.5)), float32(1.5))
         s = t * t
         tanh = t * (float32(945) + s * (float32(105) + s)) / (float32(945) + s * (float32(420) + float32(15) * s))
-        z[x] = min(max(float32(BINS / 2 - 0.5) + float32(BINS / 2) * tanh, ZERO), float32(BINS - 1))
+        z[x] = min(max(middle - HALF + middle * tanh, ZERO), last)
 
 
 @jit
@@ -172,55 +239,102 @@ def coefficients(cells: ndarray, at: uint64, c: int, r: float32, g: float32, b: 
 
 
 @jit
-def illuminate(cells: ndarray, blocks: ndarray, fx: ndarray, z: ndarray, direct: ndarray, lit: ndarray) -> None:
+def illuminate(cells: ndarray, recipe: Recipe, z: ndarray, direct: ndarray, lit: ndarray) -> None:
     """Slice one row of the grid, flattened from `grid_row`, with tent weights over the bins in use.
 
-    A block that overruns its cell writes pixels that the next block then writes again. Unsigned indices spare numba's
+    A block that overruns its column writes pixels that the next block then writes again. Unsigned indices spare numba's
     test for negative ones, which would keep these loops scalar.
     """
-    sums = np.empty(3 * BLOCK, np.float32)
-    for block in range(len(blocks)):
-        start, low, high = uint64(blocks[block, 0]), np.int32(BINS - 1), np.int32(0)
-        for i in range(BLOCK):
-            below = np.int32(z[start + uint64(i)])
-            low, high = min(low, below), max(high, below)
-            sums[i] = sums[BLOCK + i] = sums[2 * BLOCK + i] = ZERO
-        for level in range(max(int(low), 0), min(int(high) + 2, BINS)):
-            value = uint64(2 * CELL * blocks[block, 1] + COEFFICIENTS * level)
-            slope = value + uint64(CELL)
+    sums, edges, fx = np.empty(3 * BLOCK, np.float32), recipe.edges, recipe.fx
+    cell = recipe.grid.shape[2]
+    bins = cell // COEFFICIENTS
+    for column in range(len(edges) - 1):
+        for first in range(edges[column], edges[column + 1], BLOCK):
+            start, low, high = uint64(first), np.int32(bins - 1), np.int32(0)
             for i in range(BLOCK):
-                x = start + uint64(i)
-                r, g, b, f = direct[0, x], direct[1, x], direct[2, x], fx[x]
-                weight = max(ONE - abs(z[x] - float32(level)), ZERO)
-                red = coefficients(cells, value, 0, r, g, b) + f * coefficients(cells, slope, 0, r, g, b)
-                green = coefficients(cells, value, 1, r, g, b) + f * coefficients(cells, slope, 1, r, g, b)
-                blue = coefficients(cells, value, 2, r, g, b) + f * coefficients(cells, slope, 2, r, g, b)
-                sums[i] += weight * red
-                sums[BLOCK + i] += weight * green
-                sums[2 * BLOCK + i] += weight * blue
-        for c in range(3):
-            for i in range(BLOCK):
-                lit[c, start + uint64(i)] = sums[c * BLOCK + i]
+                below = np.int32(z[start + uint64(i)])
+                low, high = min(low, below), max(high, below)
+                sums[i] = sums[BLOCK + i] = sums[2 * BLOCK + i] = ZERO
+            for level in range(max(int(low), 0), min(int(high) + 2, bins)):
+                value = uint64(2 * cell * column + COEFFICIENTS * level)
+                slope = value + uint64(cell)
+                for c in range(3):  # one channel's coefficients fit in AVX2's registers; all three do not
+                    for i in range(BLOCK):
+                        x = start + uint64(i)
+                        r, g, b, weight = (
+                            direct[0, x],
+                            direct[1, x],
+                            direct[2, x],
+                            max(ONE - abs(z[x] - float32(level)), ZERO),
+                        )
+                        light = coefficients(cells, value, c, r, g, b) + fx[x] * coefficients(cells, slope, c, r, g, b)
+                        sums[c * BLOCK + i] += weight * light
+            for c in range(3):
+                for i in range(BLOCK):
+                    lit[c, start + uint64(i)] = sums[c * BLOCK + i]
 
 
 @jit
-def divide(rgb: ndarray, direct: ndarray, recipe: Recipe, lit: ndarray) -> None:
-    """Equation 4, blended with the input, into `lit`."""
-    floor, cap, brightness, strength = recipe.least, recipe.most, recipe.brightness, recipe.strength
+def divide(direct: ndarray, recipe: Recipe, lit: ndarray) -> None:
+    """Equation 4, into `lit`."""
+    for c in range(3):
+        for x in range(direct.shape[1]):
+            illumination = min(max(lit[c, x], recipe.least), recipe.most)
+            if not recipe.soft:
+                illumination = max(illumination, direct[c, x])
+            lit[c, x] = direct[c, x] / (illumination + float32(EPSILON))
+
+
+@jit
+def limit_red(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
+    most, r, g, b = ONE / (recipe.red_limit + float32(EPSILON)), result[0], result[1], result[2]
+    for x in range(len(r)):
+        u, v, w = r[x], g[x], b[x]
+        half = HALF * (most + float32(EVIDENCE) * max(unit(rgb[0, x]) - unit(rgb[1, x]), ZERO))
+        over, grey = max(u - v - half, ZERO), luma(u, v, w)
+        faded = over * over / ((over + half) * (over + half))
+        r[x], g[x], b[x] = u + faded * (grey - u), v + faded * (grey - v), w + faded * (grey - w)
+
+
+@jit
+def expose(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
+    for c in range(3):
+        gain = recipe.gain[c]
+        for x in range(rgb.shape[1]):
+            result[c, x] = shoulder(gain * result[c, x], unit(rgb[c, x]))
+
+
+@jit
+def saturate(recipe: Recipe, y: int, height: int, result: ndarray) -> None:
+    first, second, fy = between(y, height, len(recipe.drain))
+    above, below, r, g, b = recipe.drain[first, 0], recipe.drain[second, 0], result[0], result[1], result[2]
+    red, green, blue = recipe.water[0], recipe.water[1], recipe.water[2]
+    for x in range(len(r)):
+        u, v, w = r[x], g[x], b[x]
+        drained = unit(red * u + green * v + blue * w) * (above[x] + fy * (below[x] - above[x]))
+        grey, kept = luma(u, v, w), recipe.saturation * (ONE - drained)
+        r[x], g[x], b[x] = (
+            unit(grey + kept * (u - grey)),
+            unit(grey + kept * (v - grey)),
+            unit(grey + kept * (w - grey)),
+        )
+
+
+@jit
+def blend(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
     for c in range(3):
         for x in range(rgb.shape[1]):
-            illumination = max(min(max(lit[c, x], floor), cap), direct[c, x]) + float32(EPSILON)
-            lit[c, x] = rgb[c, x] + strength * (brightness * direct[c, x] / illumination - rgb[c, x])
+            result[c, x] = rgb[c, x] + recipe.strength * (recipe.brightness * result[c, x] - rgb[c, x])
 
 
 @jit
 def grid_row(above: ndarray, below: ndarray, fy: float32, cells: ndarray) -> None:
-    """Interpolate two rows of the grid, (x, CELL) each, into values and slopes toward the next cell: (x, 2, CELL)."""
+    """Interpolate two rows of the grid, (x, n) each, into values and slopes toward the next cell: (x, 2, n)."""
     for x in range(len(cells)):
-        for i in range(CELL):
+        for i in range(cells.shape[2]):
             cells[x, 0, i] = above[x, i] + fy * (below[x, i] - above[x, i])
     for x in range(len(cells) - 1):
-        for i in range(CELL):
+        for i in range(cells.shape[2]):
             cells[x, 1, i] = cells[x + 1, 0, i] - cells[x, 0, i]
 
 
@@ -292,8 +406,11 @@ def render_band(
     """Render the chroma rows from `first` up to `last`, and the rows that share them. `target` may be `source`."""
     width, height, across, down, packed = layout.width, layout.height, layout.across, layout.down, layout.packed
     matrices, peak, curves, gamut = encoding.matrices, float32(encoding.peak), encoding.curves, encoding.gamut
-    backscatter, grid = recipe.backscatter, recipe.grid
-    scratch, cells = np.zeros((7, 3, len(recipe.fx)), np.float32), np.zeros((grid.shape[1], 2, CELL), np.float32)
+    grid = recipe.grid
+    scratch, cells = (
+        np.zeros((7, 3, len(recipe.fx)), np.float32),
+        np.zeros((grid.shape[1], 2, grid.shape[2]), np.float32),
+    )
     signal, light, direct, out, sums, z = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5, 0]
     rgb, flat = scratch[6] if len(curves) else signal, cells.reshape(-1)
     for chroma_y in range(first, last):
@@ -307,15 +424,22 @@ def render_band(
             affine(matrices[0], signal)
             if len(curves):
                 hdr_to_sdr(curves, gamut[0], signal, light, rgb)
-            above, below, fy = between(y, height, len(backscatter))
-            direct_signal(rgb, recipe.matrix, backscatter[above], backscatter[below], fy, direct)
-            guide_bins(direct, recipe.guide, z)
+            direct_signal(rgb, recipe, y, height, direct)
+            guide_bins(direct, recipe, grid.shape[2] // COEFFICIENTS, z)
             above, below, fy = between(y, height, len(grid))
             grid_row(grid[above], grid[below], fy, cells)
-            illuminate(flat, recipe.blocks, recipe.fx, z, direct, out)
-            divide(rgb, direct, recipe, out)
+            illuminate(flat, recipe, z, direct, out)
+            divide(direct, recipe, out)
+            if recipe.red_limit:
+                limit_red(rgb, recipe, out)
+            if recipe.soft or len(recipe.drain):
+                expose(rgb, recipe, out)
+            if len(recipe.drain):
+                saturate(recipe, y, height, out)
+            if recipe.strength != 1 or recipe.brightness != 1:
+                blend(rgb, recipe, out)
             if len(curves):
-                sdr_to_hdr(curves, gamut[1], signal, light, rgb, out)
+                sdr_to_hdr(curves, gamut, signal, light, rgb, out)
             affine(matrices[1], out)
             store(out, layout, y, peak, target)
             if not packed:

@@ -1,5 +1,6 @@
 """The enhancement of a shot as a 3-D lookup table, for an editor."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..analysis.analyser import Analyser
 from ..media.planes import Planes
 from ..media.staging import resolve, staging
 from ..metrics import psnr
 from ..model import UnDIVE, choose_model
 from ..options import Options, PathLike, documented
-from ..pipelines.preview import moments
+from ..pipelines.lock import sample
+from ..pipelines.record import analyser_for, originals
 from ..render.frames import enhance_planes
 from ..render.thumbnail import fitted
 
@@ -60,8 +61,16 @@ def write_lut(
     output: PathLike | None = None,
     *,
     strength: float = 1.0,
+    exposure: float = 0.0,
+    warmth: float = 0.0,
+    tint: float = 0.0,
+    saturation: float = 1.0,
+    water: float = 1.0,
+    clarity: float = 0.0,
     dehaze: float = 0.0,
-    depth: str = "colour",
+    depth: str = "learned",
+    lock: bool = False,
+    look: PathLike | None = None,
     model: UnDIVE | None = None,
     weights: PathLike | None = None,
     device: str | None = None,
@@ -70,12 +79,21 @@ def write_lut(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Lut:
-    """Fit a 33-point .cube to a photo or a shot. Returns its path, by default `NAME.cube`, and how well it fits."""
+    """Fit a 33-point .cube to a photo, a shot, or a folder's locked look.
+
+    Returns its path, by default `NAME.cube`, and how well it fits.
+    """
     chosen, path = Options.among(locals()), Path(source)
-    target, model, samples = resolve(path, output, f"{path.stem}.cube"), choose_model(model, chosen), []
-    for moment in moments(path, MOMENTS, chosen):
+    files, samples = originals(path), []
+    if path.is_dir():
+        path, chosen = path.resolve(), replace(chosen, lock=True)
+    target, analyser = (
+        resolve(path, output, f"{path.stem}.cube"),
+        analyser_for(choose_model(model, chosen), chosen, files),
+    )
+    for moment in sample(files, MOMENTS, chosen):
         planes, before = moment.planes, signal(moment.planes)
-        enhance_planes(planes, planes, Analyser(model, chosen))
+        enhance_planes(planes, planes, analyser)
         samples.append(torch.stack([before, signal(planes)]))
     before, after = torch.cat(samples, 1)
     table = fit_table(before[::2], after[::2])

@@ -9,8 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..nets.prior import AUTHORS_WIDTHS
+
 State = dict[str, Tensor]
-AUTHORS_CONFIG = {"head": False, "size": 256, "prior_size": 256}
+# The authors' sizes, and none of the parts that came with format 2.
+PLAIN_CONFIG: dict[str, Any] = {"prior_widths": AUTHORS_WIDTHS, "bins": 8, "guide_units": 16}
+PLAIN_CONFIG |= {"mask": False, "nearness": False, "soft": False, "red_limit": False}
+AUTHORS_CONFIG = PLAIN_CONFIG | {"head": False, "size": 256, "prior_size": 256}
 
 ENCODER = [
     (r"init_conv", "stem"),

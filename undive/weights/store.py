@@ -13,7 +13,7 @@ from torch import nn
 from . import convert
 from .convert import State
 
-FORMAT = 1
+FORMAT = 2
 BUNDLED = Path(__file__).parent / "bundled"
 BUNDLED_CARD = BUNDLED / "README.md"
 FILES = ["config.json", "model.safetensors"]
@@ -44,8 +44,12 @@ def read(path: Path) -> tuple[dict[str, Any], State]:
     except (json.JSONDecodeError, SafetensorError) as error:
         raise ValueError(f"the model in {folder} is damaged: {error}") from None
     version = config.pop("format_version", None)
+    if version == 1:
+        return convert.PLAIN_CONFIG | config, state
     if version != FORMAT:
-        raise ValueError(f"{folder / FILES[0]} has format_version {version}; this release of undive reads {FORMAT}")
+        raise ValueError(
+            f"{folder / FILES[0]} has format_version {version}; this release of undive reads 1 to {FORMAT}"
+        )
     return config, state
 
 

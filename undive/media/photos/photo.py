@@ -100,7 +100,7 @@ class Photo:
 
     def planes(self) -> Planes:
         """A view of the colours, with what their values mean."""
-        planes, space = Planes.rgb(self.colour), spaces.of_tags(self.tags)
+        planes, space = Planes.rgb(self.colour)._replace(orientation=self.orientation), spaces.of_tags(self.tags)
         if space is None:
             return planes
         return planes._replace(encoding=planes.encoding._replace(curves=space.curves, gamut=space.gamut))
