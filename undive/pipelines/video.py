@@ -1,6 +1,6 @@
 """A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
@@ -50,6 +50,7 @@ def transcode(
     analyser: Analyser,
     options: Options,
     earlier: Sequence[Path] = (),
+    watch: Callable[[float], None] | None = None,
 ) -> tuple[int, float]:
     """Write the enhanced picture track. Returns its number of frames and the time at which it ends."""
     turn = orientation.of_matrix(source.display_matrix)
@@ -75,9 +76,11 @@ def transcode(
         for frame in progress:
             count, end = count + 1, time_of(frame) + float(frame.duration * source.tick)
             write(frame)
+            if watch:
+                watch(count / total if total else 0)
     if source.outgrown(reading):  # too rare to look for beforehand, which takes a pass over the whole file
         source.grow(reading)
-        return transcode(source, reading, picture, codec, analyser, options, earlier)
+        return transcode(source, reading, picture, codec, analyser, options, earlier, watch)
     return count, end
 
 
@@ -88,7 +91,9 @@ def write_video(
     options: Options,
     recipe: Recipe | None = None,
     earlier: Sequence[Path] = (),
+    watch: Callable[[float], None] | None = None,
 ) -> Path:
+    """`watch` hears what share of a picture track is done, after each frame. It may raise, to stop the work."""
     if options.preview:
         return write_preview(path, output, model, options, recipe)
     target = resolve(path, output, options.result_name(path.stem, video_suffix(path, options.codec)))
@@ -101,10 +106,10 @@ def write_video(
         with staging(target, options.overwrite, path, dated=True) as part:
             container, reading = Container(video, part), Reading()
             picture = part.with_name("picture.mov" if codec == "prores" or container.form == "mov" else "picture.mp4")
-            count, end = transcode(video, reading, picture, codec, analyser, options, earlier)
+            count, end = transcode(video, reading, picture, codec, analyser, options, earlier, watch)
             lenses = {lens: picture.with_stem(f"lens{lens.stream.index}") for lens in container.lenses}
             for lens, own_picture in lenses.items():
-                transcode(lens, own_reading := Reading(), own_picture, codec, analyser, options)
+                transcode(lens, own_reading := Reading(), own_picture, codec, analyser, options, watch=watch)
                 reading.damaged |= own_reading.damaged
             record = replace(record, damaged=reading.damaged)
             container.write(picture, end, reading, str(record), lenses)
