@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import torch
 from PIL import Image
@@ -16,11 +16,25 @@ from ..options import Piece
 from ..render.frames import enhance_planes
 from ..render.thumbnail import fitted, to_bytes
 
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+    from ..media.source import Source
+
 
 class Moment(NamedTuple):
     planes: Planes
     aspect: float = 1.0
     time: float | None = None
+
+    @classmethod
+    def of(cls, source: "Source", frame: "VideoFrame") -> Self:
+        from ..media import colour  # these load PyAV, which photos do not need
+        from ..media.source import time_of
+
+        frame.make_writable()
+        turn, aspect = orientation.of_matrix(source.display_matrix), float(source.stream.sample_aspect_ratio or 1)
+        return cls(colour.planes(frame)._replace(orientation=turn), aspect, max(time_of(frame) - source.zero, 0))
 
     def shown(self, picture: torch.Tensor) -> Image.Image:
         """A (3, h, w) picture of this moment, upright and with square pixels."""
@@ -43,11 +57,8 @@ def moments(path: Path, count: int, piece: Piece) -> Iterator[Moment]:
     if is_photo(path):
         yield Moment(read_photo(path).planes())
         return
-    from ..media import colour  # these load PyAV, which photos do not need
-    from ..media.source import Source, time_of
+    from ..media.source import Source
 
     with Source(path, piece.start, piece.end) as source:
-        turn, aspect = orientation.of_matrix(source.display_matrix), float(source.stream.sample_aspect_ratio or 1)
         for frame in source.moments(count):
-            frame.make_writable()
-            yield Moment(colour.planes(frame)._replace(orientation=turn), aspect, max(time_of(frame) - source.zero, 0))
+            yield Moment.of(source, frame)
