@@ -88,7 +88,7 @@ def test_the_readmes_commands_run(clip, tmp_path, monkeypatch, command):
     for name in "dive.mp4", "dive_enhanced.mp4", "card/a.mp4":
         shutil.copy(clip, name)
     served = []
-    monkeypatch.setattr("gradio.Blocks.block_thread", lambda page: served.append(page.local_url) or page.close())
+    monkeypatch.setattr("undive.app.server.wait", lambda page: served.append(page.local_url))
     blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
     for line in re.findall(r"(?:^|&& )undive ([^&#\n]*)", blocks, re.MULTILINE):
         assert command(*line.split())[0] == 0, line

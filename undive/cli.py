@@ -83,7 +83,7 @@ def lut(source: str, output: str | None, **options: Any) -> None:
 def app(port: int | None, **options: Any) -> None:
     from .app import serve
 
-    serve(server_name="127.0.0.1", server_port=port, **options)
+    serve(port=port, **options)
 
 
 def sample(output: str | None, overwrite: bool) -> None:
@@ -116,7 +116,7 @@ def parser() -> Parser:
     add("--json", action="store_true", dest="as_json", help="print JSON")
     add = command(lut, "fit a .cube LUT for an editor", "default NAME.cube", (Look, Matching, Loading, Piece, Saving))
     add("source", metavar="INPUT")
-    add = command(app, "compare before and after in the browser", groups=(Loading,))
+    add = command(app, "restore photos and clips in the browser", groups=(Loading,))
     add("--port", type=int, help="on this machine only; default 7860 or the next free one")
     add = command(sample, "write a short simulated dive, for a first try", "default sample.mp4")
     add("--overwrite", action="store_true", help="replace an existing output")

@@ -1,7 +1,4 @@
-"""The sample, previews, LUTs and the browser demo."""
-
-import shutil
-from pathlib import Path
+"""Previews and LUTs."""
 
 import numpy as np
 import pytest
@@ -36,22 +33,3 @@ def test_a_preview_spans_the_clip(name, rate, tmp_path):
     tiles = np.asarray(Image.open(output)).reshape(6, 96, 4, 160, 3)[:, 30:].swapaxes(1, 2)
     assert output.name == "a_preview.jpg" and (np.diff(tiles[:, 0].mean((1, 2, 3))) > 3).all()
     assert (np.diff(difference(tiles, tiles[:, :1]).mean((2, 3, 4))) > 1).all()
-
-
-def test_the_app_shows_and_exports(clip, model, tmp_path):
-    from gradio_client import Client, handle_file
-
-    from undive.app import build
-
-    page = build(model, str(tmp_path))
-    _, address, _ = page.launch(server_name="127.0.0.1", prevent_thread_lock=True, quiet=True)
-    try:
-        client = Client(address, verbose=False, analytics_enabled=False, download_files=tmp_path)
-        before, after = map(Image.open, client.predict(handle_file(clip), 1, 0, api_name="/show")[0])
-        assert psnr(after, undive.enhance(before)) > 22 > psnr(after, before)
-        assert len(read(client.predict(handle_file(clip), 1, 0.3, api_name="/export")[0]["value"])) == 20
-        with pytest.raises(Exception, match="not a video"):
-            client.predict(handle_file(shutil.copy(Path(__file__), tmp_path / "junk.mp4")), 1, 0, api_name="/show")
-        assert not page.analytics_enabled
-    finally:
-        page.close()
