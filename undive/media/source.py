@@ -107,6 +107,8 @@ class Source:
         if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
             raise MediaError(f"{self.path} is {width}x{height}; video may have 67 megapixels, and {MAX_SIDE} a side")
         self.streamed = self.container.format.name in ("mpegts", "mpeg")
+        # Otherwise a frame's time is known only by reading up to it: the clock may jump, or there may be none.
+        self.indexed = not self.streamed and self.container.format.name not in ("gif", *BARE)
         self.tick = fraction(stream.time_base) or USUAL_TICK
         stated = stream.codec_context.framerate if self.container.format.name in BARE else stream.average_rate
         self.rate = fraction(stated or stream.guessed_rate) or USUAL_RATE
@@ -210,11 +212,15 @@ class Source:
             yield from stream.decode(None)
         reading.damaged |= ends_early(self.file, container, stream, self.rate, reached)
 
-    def frames(self, reading: Reading) -> Generator[VideoFrame, None, None]:
-        """Threaded decoding loses good frames beside bad ones, so at the first damage this goes on without it."""
+    def frames(self, reading: Reading, since: float = 0) -> Generator[VideoFrame, None, None]:
+        """All of them, or those from `since` seconds after `origin`.
+
+        Threaded decoding loses good frames beside bad ones, so at the first damage this goes on without it.
+        """
+        start = self.origin - self.zero + since if since > 0 else self.start
         done, first = 0, self.first
         for threaded in (True, False):
-            for frame in islice(self.decode(self.start, reading, threaded), done, None):
+            for frame in islice(self.decode(start, reading, threaded), done, None):
                 if threaded and reading.damaged:
                     break
                 if self.stream.duration and not self.streamed:  # Apple's edit lists end partway through the last frame

@@ -43,6 +43,29 @@ def lock(folder: Path) -> FileLock:
     return FileLock(folder / "lock", timeout=0)
 
 
+def flush_name(path: Path) -> None:
+    """Make the name of a file in a hidden folder outlast a power cut."""
+    for folder in path.parents[:2]:
+        with suppress(OSError), ExitStack() as stack:  # Windows and some network drives cannot
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            os.fsync(descriptor)
+
+
+def inherit(target: Path, heir: Path, job: str) -> None:
+    """Move the files whose names begin with `job` from a killed run's hidden folder into `heir`, and remove the rest.
+
+    The old folder is not used again, because an ffmpeg that outlived its run may still be writing there.
+    """
+    for folder in {file.parent for file in target.parent.glob(f"{stamp(target)}*/{job}*")}:
+        with suppress(*NOT_LOCKED):
+            with lock(folder):
+                for file in list(folder.glob(f"{job}*")):
+                    flush_name(file.replace(heir / file.name))
+            shutil.rmtree(folder)
+            return
+
+
 def sweep(targets: Iterable[Path]) -> None:
     """Remove what runs that were killed outright left of these files, which are now finished."""
     stamps = {(target.parent, stamp(target)) for target in targets}

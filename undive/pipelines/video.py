@@ -1,87 +1,75 @@
 """A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
 from av import VideoFrame
 from tqdm import tqdm
 
 from ..analysis.analyser import Analyser
 from ..analysis.correction import Correction
 from ..errors import DamagedInputError, log, report_losses
-from ..media import colour, orientation
+from ..media import orientation
 from ..media.codecs import choose_codec, choose_format, losses
 from ..media.container import Container
 from ..media.encoder import Track, encoder
 from ..media.files import video_suffix
-from ..media.source import Reading, Source, time_of
-from ..media.staging import resolve, staging, sweep
+from ..media.source import Reading, Source
+from ..media.staging import inherit, resolve, staging, sweep
 from ..model import UnDIVE, choose_model
 from ..options import Options, PathLike, documented
-from ..render.frames import render_planes
 from .conveyor import History, Timed, process
+from .finish import finish, like_result, timed
 from .history import history
 from .preview import write_preview
 from .record import Recipe
+from .resume import Picture, job_name
 
 SHORTFALL = 0.1  # seconds missing from a damaged recording that are worth mentioning
-
-
-def compared(before: list[np.ndarray], after: VideoFrame, turn: int) -> VideoFrame:
-    """One frame that shows both."""
-    across, down = (1, 2) if turn in orientation.SIDEWAYS else (2, 1)
-    both = after.reformat(after.width * across, after.height * down, interpolation="POINT")
-    both.colorspace = after.colorspace if after.format.is_rgb else colour.matrix_of(after)  # its size no longer tells
-    for plane, left, right, target in zip(after.planes, before, *map(colour.arrays, (after, both)), strict=True):
-        joined = orientation.side_by_side(left[:, : plane.width], right[:, : plane.width], turn)
-        target[:, : joined.shape[1]] = joined[: len(target), : target.shape[1]]
-    return both
 
 
 def transcode(
     source: Source,
     reading: Reading,
-    picture: Path,
+    path: Path,
     codec: str,
     analyser: Analyser,
     options: Options,
     earlier: Sequence[Path] = (),
     watch: Callable[[float], None] | None = None,
 ) -> tuple[int, float]:
-    """Write the enhanced picture track. Returns its number of frames and the time at which it ends."""
-    turn = orientation.of_matrix(source.display_matrix)
+    """Write the enhanced picture track, or the rest of it. Returns its number of frames and the time when it ends."""
+    picture, turn = Picture(path, source, reading), orientation.of_matrix(source.display_matrix)
+    written = picture.written[-1].last if picture.written else -math.inf
+    total, hidden = round(source.duration * source.rate) or None, options.quiet or None
 
-    def finish(item: Timed, correction: Correction) -> VideoFrame:
-        before = [array.copy() for array in colour.arrays(item.frame)] if options.compare else None
-        render_planes(item.planes, item.planes, correction, analyser.networks, 1)
-        return compared(before, item.frame, turn) if before else item.frame
+    def finish_new(item: Timed, correction: Correction) -> VideoFrame | None:
+        return finish(item, correction, analyser.networks, options.compare) if item.frame.pts > written else None
 
-    def timed(frame: VideoFrame) -> Timed:
-        frame.make_writable()  # the decoder still predicts from its own copy
-        return Timed(frame, colour.planes(frame)._replace(orientation=turn), time_of(frame))
-
-    first = compared(colour.arrays(source.first), source.first, turn) if options.compare else source.first
-    frames = (timed(frame) for frame in takewhile(lambda _: not source.outgrown(reading), source.frames(reading)))
-    past = History(history(source, earlier), written=not source.start)
-    total, count, end = round(source.duration * source.rate) or None, 0, 0.0
-    with (
-        encoder(picture, codec, first, Track.of(source), options) as write,
-        closing(process(frames, float(source.rate), analyser, finish, past)) as finished,
-        tqdm(finished, source.path.name, total, leave=None, unit=" frames", disable=options.quiet or None) as progress,
-    ):
-        for frame in progress:
-            count, end = count + 1, time_of(frame) + float(frame.duration * source.tick)
-            write(frame)
+    def counted(finished: Iterable[VideoFrame | None]) -> Iterator[VideoFrame]:
+        for count, frame in enumerate(filter(None, finished), picture.count + 1):
+            yield frame
+            bar.update()
             if watch:
                 watch(count / total if total else 0)
+
+    first = like_result(source.first, turn, options.compare)
+    frames = (timed(frame, turn) for frame in takewhile(lambda _: not source.outgrown(reading), picture.frames()))
+    past = None if picture.written else History(history(source, earlier), written=not source.start)
+    with (
+        closing(process(frames, float(source.rate), analyser, finish_new, past)) as finished,
+        tqdm(None, source.path.name, total, leave=None, unit=" frames", disable=hidden, initial=picture.count) as bar,
+    ):
+        picture.write(counted(finished), lambda stretch: encoder(stretch, codec, first, Track.of(source), options))
     if source.outgrown(reading):  # too rare to look for beforehand, which takes a pass over the whole file
+        path.unlink(missing_ok=True)
         source.grow(reading)
-        return transcode(source, reading, picture, codec, analyser, options, earlier, watch)
-    return count, end
+        return transcode(source, reading, path, codec, analyser, options, earlier, watch)
+    return picture.count, picture.end
 
 
 def write_video(
@@ -100,14 +88,16 @@ def write_video(
     model = choose_model(model, options)
     recipe = recipe or Recipe.of(model, options, [path])
     record, analyser = recipe.record([path], target), recipe.analyser(model, options)
+    job = job_name(record, path)
     with Source(path, options.start, options.end) as video:
         stored = video.stream.codec_context.name
         codec = choose_codec(target, options.codec, video.first, stored)
         with staging(target, options.overwrite, path, dated=True) as part:
             container, reading = Container(video, part), Reading()
-            picture = part.with_name("picture.mov" if codec == "prores" or container.form == "mov" else "picture.mp4")
+            picture = part.with_name(job + (".mov" if codec == "prores" or container.form == "mov" else ".mp4"))
+            inherit(target, part.parent, job)
             count, end = transcode(video, reading, picture, codec, analyser, options, earlier, watch)
-            lenses = {lens: picture.with_stem(f"lens{lens.stream.index}") for lens in container.lenses}
+            lenses = {lens: picture.with_stem(f"{job}-{lens.stream.index}") for lens in container.lenses}
             for lens, own_picture in lenses.items():
                 transcode(lens, own_reading := Reading(), own_picture, codec, analyser, options, watch=watch)
                 reading.damaged |= own_reading.damaged

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -83,7 +84,4 @@ def gathered(indexed: Samples, fragments: list[Fragment]) -> tuple[Samples, int]
         parts.append(samples)
         durations.append(samples.durations)
         clock += samples.duration
-    names = ("chunks", "sizes", "delays", "keyframes")
-    chunks, sizes, delays, keyframes = (Runs.joined(getattr(part, name) for part in parts) for name in names)
-    offsets = np.concatenate([part.offsets for part in parts])
-    return Samples(offsets, chunks, sizes, Runs.joined(durations), delays, keyframes), start
+    return replace(Samples.joined(parts), durations=Runs.joined(durations)), start

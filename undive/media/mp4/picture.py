@@ -35,30 +35,33 @@ def describe(trak: bytes, description: boxes.Box) -> bytes:
     return boxes.put(trak, [*STBL, b"stsd"], boxes.VERSION + (1).to_bytes(4) + boxes.pack([description]))
 
 
-def settle(path: Path, start: Fraction, end: Fraction, more: list[boxes.Box]) -> None:
-    """Make a newly encoded picture last from `start` to `end` seconds, and add `more` to its description.
+def index_of(moov: bytes, track: Track, shown: np.ndarray, start: Fraction, end: Fraction) -> bytes:
+    """`moov` for a picture that lasts from `start` to `end` seconds, whose samples are `shown` at these ticks.
 
     A track's length is the sum of the steps between its decoding times. With B-frames, encoders take those from the
     times of earlier frames, so at an uneven rate the sum is wrong. Here the steps become those between showing times.
     """
+    in_order = np.sort(shown)
+    lead = int((in_order - shown).max())  # no frame may be shown before it is decoded
+    steps = np.diff(in_order, append=in_order[0] + round((end - start) * track.timescale))
+    samples = replace(track.samples, durations=Runs.of(steps.clip(1)), delays=Runs.of(shown - in_order + lead))
+    track = replace(track, samples=samples, edits=[Edit(start, end, lead)], changed=True)
+    if start < 0:  # by rounding
+        track = track.moved(-start)
+
+    mvhd = Header.read(boxes.find(moov, b"mvhd"))
+    trak = track.packed(samples.offsets, samples.offsets[-1] > boxes.LARGEST_32_BIT, mvhd.number)
+    mvhd = mvhd._replace(duration=Header.read(boxes.find(trak, b"tkhd"), of_track=True).duration)
+    return boxes.put(boxes.put(moov, [b"trak"], trak), [b"mvhd"], mvhd.packed())
+
+
+def settle(path: Path, start: Fraction, end: Fraction, more: list[boxes.Box]) -> None:
+    """Make a newly encoded picture last from `start` to `end` seconds, and add `more` to its description."""
     with path.open("r+b") as file:
         (track,), moov = tracks_in(file), boxes.load(file, b"moov")
-        samples = track.samples
-        shown = samples.durations.before(np.arange(samples.count)) + samples.delays.each()
-        in_order = np.sort(shown)
-        lead = int((in_order - shown).max())  # no frame may be shown before it is decoded
-        steps = np.diff(in_order, append=in_order[0] + round((end - start) * track.timescale))
-        samples = replace(samples, durations=Runs.of(steps.clip(1)), delays=Runs.of(shown - in_order + lead))
         kind, description = track.description
         trak = describe(track.trak, (kind, description[:FIXED_FIELDS] + boxes.pack(more) + description[FIXED_FIELDS:]))
-        track = replace(track, trak=trak, samples=samples, edits=[Edit(start, end, lead)], changed=True)
-        if start < 0:  # by rounding
-            track = track.moved(-start)
-
-        mvhd = Header.read(boxes.find(moov, b"mvhd"))
-        trak = track.packed(samples.offsets, samples.offsets[-1] > boxes.LARGEST_32_BIT, mvhd.number)
-        mvhd = mvhd._replace(duration=Header.read(boxes.find(trak, b"tkhd"), of_track=True).duration)
-        boxes.replace_index(file, boxes.put(boxes.put(moov, [b"trak"], trak), [b"mvhd"], mvhd.packed()))
+        boxes.replace_index(file, index_of(moov, replace(track, trak=trak), track.samples.showing_times(), start, end))
 
 
 def last_frame(path: Path) -> tuple[float, float]:

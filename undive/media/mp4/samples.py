@@ -1,7 +1,7 @@
 """Where a track's samples lie and when they play. An hour of sound has 170 million, so equal values stay in runs."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -125,6 +125,12 @@ class Samples:
         durations = Runs.joined([durations, Runs.of(durations.values[-1:], count)])  # both tables may end early
         return cls(offsets, chunks, sizes, durations, delays, keyframes, stated, packing).between(0, count)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> Self:
+        names = ("chunks", "sizes", "durations", "delays", "keyframes")
+        runs: dict[str, Any] = {name: Runs.joined(getattr(part, name) for part in parts) for name in names}
+        return cls(np.concatenate([part.offsets for part in parts]), **runs)
+
     @property
     def count(self) -> int:
         return int(self.chunks.counts.sum())
@@ -132,6 +138,9 @@ class Samples:
     @property
     def duration(self) -> int:
         return int(self.durations.before(self.count))
+
+    def showing_times(self) -> np.ndarray:
+        return self.durations.before(np.arange(self.count)) + self.delays.each()
 
     def lengths(self) -> np.ndarray:
         """The bytes in each chunk."""

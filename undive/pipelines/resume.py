@@ -1,0 +1,109 @@
+"""A long video is encoded in stretches, so that the run after a killed one goes on from the last that was finished."""
+
+import json
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing
+from dataclasses import asdict, dataclass
+from itertools import dropwhile
+from pathlib import Path
+
+import av
+from av import VideoFrame
+
+from ..media.mp4 import stretches
+from ..media.source import Reading, Source, time_of
+from ..media.staging import flush_name
+from .history import REMEMBERED
+from .record import Record, digest
+
+STRETCH = 30  # seconds: the most footage that a killed run loses
+Encoder = Callable[[Path], AbstractContextManager[Callable[[VideoFrame], None]]]
+
+
+def job_name(record: Record, source: Path) -> str:
+    """The same for two runs only if one can finish the other's picture.
+
+    The input's date shows an edit that the record's samples miss, and another encoder may describe its picture
+    differently.
+    """
+    return digest([str(record), str(source.stat().st_mtime_ns), av.__version__, str(av.library_versions)])
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The note that is kept with each. Times are in the source's ticks."""
+
+    start: int
+    last: int  # when its last frame begins
+    end: int
+    count: int  # of its frames
+    size: list[int]  # that the source's frames were given
+    damaged: bool  # the `Reading` so far
+    restarted: bool
+    sizes: list[list[int]]
+
+
+class Picture:
+    """A source's new picture track at `path`. If a killed run began it, `source` and `reading` become as they were."""
+
+    def __init__(self, path: Path, source: Source, reading: Reading) -> None:
+        self.path, self.source, self.reading = path, source, reading
+        notes = stretches.recover(path) if path.exists() else []
+        self.written = [Stretch(**json.loads(note)) for note in notes]
+        if self.written:
+            latest = self.written[-1]
+            source.first = source.first.reformat(*latest.size)
+            reading.damaged, reading.restarted = latest.damaged, latest.restarted
+            reading.sizes = {(width, height) for width, height in latest.sizes}
+
+    @property
+    def count(self) -> int:
+        return sum(stretch.count for stretch in self.written)
+
+    @property
+    def end(self) -> float:
+        return float(self.written[-1].end * self.source.tick)
+
+    def frames(self) -> Generator[VideoFrame, None, None]:
+        """Those that are left to write, after enough of the others to bring the steadier back to where it was."""
+        if not self.written:
+            yield from self.source.frames(self.reading)
+            return
+        last = self.written[-1].last
+        since = float(last * self.source.tick) - REMEMBERED
+        with closing(self.source.frames(self.reading, since if self.seeks_truly(since, last) else 0)) as frames:
+            yield from dropwhile(lambda frame: time_of(frame) < since, frames)
+
+    def seeks_truly(self, since: float, last: int) -> bool:
+        """Whether reading from `since` seconds comes to the frame at tick `last`, as reading from the start did."""
+        if not self.source.indexed or self.reading.damaged:
+            return False
+        with closing(self.source.frames(trial := Reading(), since)) as frames:
+            reached = next((frame.pts for frame in frames if (frame.pts or 0) >= last), None)
+        return reached == last and not trial.damaged
+
+    def write(self, frames: Iterator[VideoFrame], encoder: Encoder) -> None:
+        """Encode the frames that are left, and finish the track."""
+        source, reading = self.source, self.reading
+        newest, frame = self.path.with_stem("picture"), next(frames, None)
+        while frame is not None:
+            start, count = frame.pts or 0, 0
+            with encoder(newest) as write:
+                while frame is not None and ((frame.pts or 0) - start) * source.tick < STRETCH:
+                    last, duration, count = frame.pts or 0, frame.duration, count + 1
+                    write(frame)
+                    frame = next(frames, None)
+            size = [source.first.width, source.first.height]
+            sizes = list(map(list, reading.sizes.copy()))  # another thread is still reading
+            stretch = Stretch(start, last, last + duration, count, size, reading.damaged, reading.restarted, sizes)
+            self.written.append(stretch)
+            if frame is None and len(self.written) == 1:  # a short clip is whole as it is
+                newest.replace(self.path)
+                return
+            stretches.append(self.path, newest, json.dumps(asdict(stretch)).encode())
+            newest.unlink()
+            if len(self.written) == 1:
+                flush_name(self.path)
+        if self.written:
+            starts = [stretch.start * source.tick for stretch in self.written]
+            stretches.join(self.path, starts, self.written[-1].end * source.tick)
