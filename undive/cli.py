@@ -4,9 +4,10 @@ import argparse
 import gc
 import json
 import logging
+import os
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,6 +18,8 @@ from .options import Compression, Group, Loading, Look, Matching, Options, Piece
 
 EXTRAS = {"gradio": "app", "distributed": "cluster"}
 SIGNALLED = 128  # plus the signal's number is the exit status, as shells have it
+PIPE, STDIN, STDOUT = "-", 0, 1
+NOT_LIVE = ("start", "end", "lock", "preview", "sequence", "overwrite", "cluster")
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,8 +39,32 @@ def refuse_unused(source: Path, options: dict[str, Any]) -> None:
             raise ValueError(f"--{name} does not apply to {source}")
 
 
+def enhance_stream(inputs: list[str], output: str | None, given: dict[str, Any], chosen: Options) -> None:
+    """From standard input to standard output."""
+    if PIPE not in inputs:
+        raise ValueError("-o - takes a stream: ffmpeg -i FILE -c copy -f matroska - | undive enhance - -o -")
+    if inputs != [PIPE] or output != PIPE:
+        raise ValueError("a stream goes alone, and to standard output: undive enhance - -o - > FILE")
+    for name in NOT_LIVE:
+        if given.get(name) is not None:
+            raise ValueError(f"--{name} does not apply to a stream")
+    if os.isatty(STDOUT):
+        raise ValueError("video is not written to a terminal: add `| ffplay -` or `> FILE`")
+    if os.isatty(STDIN):
+        raise ValueError("standard input is a terminal: pipe a Matroska, NUT or MPEG-TS stream into it")
+    for number in STOPS:  # there is nothing to tidy, and PyAV swallows an interrupt while it waits on a pipe
+        if signal.getsignal(number) is stop:
+            signal.signal(number, signal.SIG_DFL)
+    from .pipelines.live import write_stream
+
+    with open(STDIN, "rb", closefd=False) as pipe, suppress(BrokenPipeError):
+        write_stream(pipe, STDOUT, chosen)
+
+
 def enhance(inputs: list[str], output: str | None, cluster: str | None, **options: Any) -> None:
     chosen = Options(**options)  # before the slow imports
+    if PIPE in (*inputs, output):
+        return enhance_stream(inputs, output, options | {"cluster": cluster}, chosen)
     from .pipelines.folder import write_file, write_folder
 
     if len(inputs) == 1 and not Path(inputs[0]).is_dir() and not cluster:
@@ -108,7 +135,7 @@ def parser() -> Parser:
         return added.add_argument
 
     add = command(enhance, "restore videos, photos or folders", "a file or folder; default NAME_enhanced", (Options,))
-    add("inputs", nargs="+", metavar="INPUT")
+    add("inputs", nargs="+", metavar="INPUT", help="a file or folder; or -, with -o -, for a live stream")
     add("--cluster", metavar="ADDRESS", help="hand the files to this Dask scheduler")
     add = command(score, "print the quality metrics of a photo, clip or folder")
     add("source", metavar="INPUT")

@@ -32,7 +32,7 @@ class BatchError(ValueError):
         return self.summary
 
 
-def report_losses(output: Path, lost: list[str]) -> None:
+def report_losses(output: Path | str, lost: list[str]) -> None:
     if lost:
         log.warning("%s does not keep: %s", output, "; ".join(lost))
 

@@ -53,6 +53,35 @@ def time_of(frame: VideoFrame) -> float:
     return frame.time or 0.0
 
 
+def refuse_large(name: Path | str, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise MediaError(f"{name} is {width}x{height}; video may have 67 megapixels, and {MAX_SIDE} a side")
+
+
+@dataclass
+class Clock:
+    """Makes a track's times always rise."""
+
+    tick: Fraction
+    may_jump: bool  # as a transport stream's does, whose times then go on from where they were
+    jumped: bool = False
+    offset: int = 0
+    last: int | None = None
+
+    def time(self, stated: int | None, step: int) -> int:
+        """Of the next frame or packet, which would usually come `step` ticks after the last."""
+        if self.last is None:
+            self.last = stated or 0
+        elif stated is None:
+            self.last += step
+        else:
+            gap = (stated + self.offset - self.last) * self.tick
+            if self.may_jump and not 0 <= gap < LONGEST_GAP:
+                self.offset, self.jumped = self.last + step - stated, True
+            self.last = max(stated + self.offset, self.last + 1)
+        return self.last
+
+
 @dataclass
 class Reading:
     """What one pass over a file has met so far."""
@@ -103,9 +132,7 @@ class Source:
         if not videos or not videos[0].codec_context:
             raise MediaError(f"{self.path} has no video that can be decoded")
         self.stream = stream = max(videos, key=lambda video: (video.codec_context is not None, video.frames != 1))
-        width, height = stream.codec_context.width, stream.codec_context.height
-        if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-            raise MediaError(f"{self.path} is {width}x{height}; video may have 67 megapixels, and {MAX_SIDE} a side")
+        refuse_large(self.path, stream.codec_context.width, stream.codec_context.height)
         self.streamed = self.container.format.name in ("mpegts", "mpeg")
         # Otherwise a frame's time is known only by reading up to it: the clock may jump, or there may be none.
         self.indexed = not self.streamed and self.container.format.name not in ("gif", *BARE)
@@ -162,7 +189,7 @@ class Source:
 
     def decode(self, start: float, reading: Reading, threaded: bool, exact: bool = True) -> Iterator[VideoFrame]:
         """Frames from `start` (unless `exact`, from a keyframe near it), with times that always rise."""
-        step, offset, last = max(round(1 / self.rate / self.tick), 1), 0, None
+        step, clock = max(round(1 / self.rate / self.tick), 1), Clock(self.tick, self.streamed)
         with self.open() as container:
             decoder: Any = container.streams[self.stream.index].codec_context
             decoder.thread_type = "AUTO" if threaded else "SLICE"
@@ -173,14 +200,8 @@ class Source:
                     container.seek(int((self.zero + target) / self.tick), stream=container.streams[self.stream.index])
             for frame in self.salvage(container, reading, from_start=target <= 0):
                 pts = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no presentation times
-                if pts is None:
-                    pts = 0 if last is None else last + step
-                elif last is not None:
-                    gap = (pts + offset - last) * self.tick
-                    if self.streamed and not 0 <= gap < LONGEST_GAP:
-                        offset, reading.restarted = last + step - pts, True
-                    pts = max(pts + offset, last + 1)
-                frame.pts, frame.time_base, frame.duration, last = pts, self.tick, frame.duration or step, pts
+                frame.pts, frame.time_base, frame.duration = clock.time(pts, step), self.tick, frame.duration or step
+                reading.restarted |= clock.jumped
                 time = time_of(frame) - self.zero + min(ROUNDING, 0.25 / self.rate)
                 if time >= self.end:
                     return

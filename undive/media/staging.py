@@ -16,8 +16,14 @@ from ..options import PathLike
 NOT_LOCKED = OSError, NotImplementedError  # another run has the lock, or the drive has no locks
 
 
+def refuse_dash(output: PathLike | None) -> None:
+    if output is not None and str(output) == "-":
+        raise ValueError("only `undive enhance - -o -` writes to standard output: name a file or folder")
+
+
 def resolve(source: Path, output: PathLike | None, name: str) -> Path:
     """`output` itself; or a file called `name` in it, if it is a folder, or beside the source, if there is none."""
+    refuse_dash(output)
     if output is None:
         return source.with_name(name)
     folder = Path(output).is_dir() or not Path(output).suffix or str(output).endswith(("/", os.sep))

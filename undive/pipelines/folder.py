@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..errors import BatchError, MediaError, log
 from ..media.files import is_photo
-from ..media.staging import sweep
+from ..media.staging import refuse_dash, sweep
 from ..model import UnDIVE, choose_model
 from ..options import Loading, Options, PathLike, documented
 from .image import write_image
@@ -122,6 +122,7 @@ def write_folder(
     options: Options,
 ) -> Summary:
     """Raises `BatchError` at the end if anything failed."""
+    refuse_dash(output)
     paths = [Path(os.path.abspath(path)) for path in inputs]
     output = None if output is None else Path(os.path.abspath(output))
     found = take_inventory(paths, output, options)
