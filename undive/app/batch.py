@@ -82,7 +82,7 @@ class Batch:
     def stop(self, reason: str) -> None:
         """Returns when the work has ended. What was finished stays."""
         if not self.over.is_set():
-            self.interruption = reason
+            self.interruption, self.activity = reason, "Stopping"
         self.over.wait()
 
     def delete(self) -> None:
@@ -111,7 +111,7 @@ class Batch:
             self.over.set()
 
     def enhance_all(self) -> None:
-        self.report("Measuring one look" if self.options.lock else "Starting")
+        self.report("Measuring one look for all the files" if self.options.lock else "Starting")
         recipe = Recipe.of(self.model, self.options, self.files)
         earlier = predecessors(file for file in self.files if not is_photo(file))
         for source in self.files:

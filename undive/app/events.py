@@ -70,7 +70,7 @@ class Events:
             pair = tuple(map(selection.saved, selection.compare(path, controls.number(when, 0, math.inf, 0), options)))
         except (OSError, ValueError) as error:
             return gr.update(value=None, label="No picture"), markup.note(plainly(describe(error), selection.folder))
-        return gr.update(value=pair, label="Before | after" if path else SAMPLE), ""
+        return gr.update(value=pair, label=f"{path.name}: before | after" if path else SAMPLE), ""
 
     def enhance(self, request: gr.Request, visitor: str, lock: bool, *values: Any) -> Iterator[tuple[Any, ...]]:
         message = ""

@@ -38,7 +38,7 @@ def progress(batch: Batch) -> str:
     done, count = len(batch.results), len(batch.files)
     words = f"{batch.activity}: {batch.share:.0%}" if batch.share else batch.activity
     if count > 1:
-        words += f" (file {min(done + 1, count)} of {count})"
+        words += f" ({done} of {count} done)"
     bar = f'<progress value="{done + batch.share:.3f}" max="{count}" aria-label="Progress"></progress>'
     return f"{bar}<p>{escape(words)}</p><p>{in_words(batch.options)}</p>"
 

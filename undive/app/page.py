@@ -40,7 +40,7 @@ def build(site: Site) -> gr.Blocks:
                     remove = gr.Button("Remove files", size="md", scale=0, min_width=140)
             with gr.Column(elem_id="grading"):
                 picture = gr.ImageSlider(sample, label=SAMPLE, interactive=False, buttons=[], elem_id="picture")
-                fault = gr.HTML()
+                fault = gr.HTML(elem_id="fault")
                 when = gr.Slider(0, 1, 0, step=TIME_STEP, label="Moment, in seconds", buttons=[], visible=False)
                 with gr.Row(elem_id="controls"):
                     sliders = controls.sliders()
@@ -65,7 +65,8 @@ def build(site: Site) -> gr.Blocks:
         remove.click(events.select, None, files, **EVENT)
         chosen.change(events.timeline, chosen, when, trigger_mode="always_last", **EVENT)
         changes = [part.change for part in shown]
-        gr.on(changes, events.compare, shown, [picture, fault], trigger_mode="always_last", queue=False, **EVENT)
+        pending = EVENT | {"show_progress": "minimal", "show_progress_on": fault}  # which page.css shows
+        gr.on(changes, events.compare, shown, [picture, fault], trigger_mode="always_last", queue=False, **pending)
         reset.click(lambda: controls.DEFAULTS, None, sliders, **EVENT)
         enhance.click(events.enhance, [visitor, *settings], work, **EVENT).then(None, js=INTO_SIGHT)
         enhance.click(None, js=INTO_SIGHT)

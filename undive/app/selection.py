@@ -33,6 +33,7 @@ def free_name(path: Path) -> Path:
     return free
 
 
+@lru_cache  # an upload never changes
 def last_time(path: Path) -> float:
     """About when a clip's last frame begins, in seconds. 0 for a photo, and for a clip that does not say."""
     if is_photo(path):
