@@ -95,12 +95,12 @@ def test_the_result_is_that_of_an_unbroken_run(name, made, output, options, tmp_
 
 
 def test_the_look_goes_on_across_the_seam(tmp_path, model, monkeypatch):
-    frames = [np.roll(reef(), index, 1) * (1, 1 - index / 200, 1) for index in range(60)]
+    frames = [np.roll(reef(), index, 1) * (1, 1 - index / 200, 1 - index / 100) for index in range(60)]
     source, target = make_clip(tmp_path / "in.mkv", "-c:v ffv1", frames=np.uint8(frames)), tmp_path / "out/a.mkv"
     monkeypatch.setattr(resume, "STRETCH", 1)
-    monkeypatch.setattr(resume, "REMEMBERED", 12)
     kill(lambda: model.enhance_video(source, target), target.parent)
-    assert difference(read(model.enhance_video(source, target)), read(in_one_go(model, source))).max() <= 1
+    gaps = difference(read(model.enhance_video(source, target)), read(in_one_go(model, source))).mean((1, 2, 3))
+    assert gaps[:40].max() == 0 and gaps[40] < 0.3  # though only 0.2 s were read again
 
 
 @pytest.mark.parametrize("sizes", [("160x96", "160x96"), ("80x48", "160x96")], ids=["clock", "size"])

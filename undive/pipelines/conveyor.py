@@ -74,9 +74,11 @@ def process(
     analyser: Analyser,
     finish: Callable[[Timed, Correction], T],
     history: History | None = None,
+    adjust: Callable[[Timed, Correction], Correction] = lambda _, correction: correction,
 ) -> Generator[T, None, None]:
     """`finish` each frame with its steady correction, in order. Reading, analysis and finishing each have threads."""
     with single_threaded_torch() as threads:
         workers = min(math.ceil(threads / 2), 4)
         with closing(ahead(steadied(ahead(frames, 1), rate, analyser, history or History()), 1)) as corrected:
-            yield from mapped(lambda both: finish(*both), corrected, workers, workers)
+            adjusted = ((item, adjust(item, correction)) for item, correction in corrected)  # in order, unlike finish
+            yield from mapped(lambda both: finish(*both), adjusted, workers, workers)

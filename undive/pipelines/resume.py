@@ -1,6 +1,7 @@
 """A long video is encoded in stretches, so that the run after a killed one goes on from the last that was finished."""
 
 import json
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import asdict, dataclass
@@ -10,14 +11,17 @@ from pathlib import Path
 import av
 from av import VideoFrame
 
+from ..analysis.correction import Correction
 from ..media.mp4 import stretches
 from ..media.source import Reading, Source, time_of
 from ..media.staging import flush_name
 from .history import REMEMBERED
 from .record import Record, digest
+from .seam import Seam, as_text
 
 STRETCH = 30  # seconds: the most footage that a killed run loses
 Encoder = Callable[[Path], AbstractContextManager[Callable[[VideoFrame], None]]]
+Finished = tuple[VideoFrame, Correction]
 
 
 def job_name(record: Record, source: Path) -> str:
@@ -35,8 +39,10 @@ class Stretch:
 
     start: int
     last: int  # when its last frame begins
+    time: float  # the same in seconds
     end: int
     count: int  # of its frames
+    correction: dict[str, str]  # of its last frame
     size: list[int]  # that the source's frames were given
     damaged: bool  # the `Reading` so far
     restarted: bool
@@ -50,8 +56,10 @@ class Picture:
         self.path, self.source, self.reading = path, source, reading
         notes = stretches.recover(path) if path.exists() else []
         self.written = [Stretch(**json.loads(note)) for note in notes]
+        self.seam = Seam(-math.inf, {})
         if self.written:
             latest = self.written[-1]
+            self.seam = Seam(latest.time, latest.correction)
             source.first = source.first.reformat(*latest.size)
             reading.damaged, reading.restarted = latest.damaged, latest.restarted
             reading.sizes = {(width, height) for width, height in latest.sizes}
@@ -70,7 +78,7 @@ class Picture:
             yield from self.source.frames(self.reading)
             return
         last = self.written[-1].last
-        since = float(last * self.source.tick) - REMEMBERED
+        since = self.seam.time - REMEMBERED
         with closing(self.source.frames(self.reading, since if self.seeks_truly(since, last) else 0)) as frames:
             yield from dropwhile(lambda frame: time_of(frame) < since, frames)
 
@@ -82,22 +90,32 @@ class Picture:
             reached = next((frame.pts for frame in frames if (frame.pts or 0) >= last), None)
         return reached == last and not trial.damaged
 
-    def write(self, frames: Iterator[VideoFrame], encoder: Encoder) -> None:
+    def note(self, start: int, last: Finished, count: int) -> Stretch:
+        (frame, correction), first, reading = last, self.source.first, self.reading
+        return Stretch(
+            start=start,
+            last=frame.pts or 0,
+            time=time_of(frame),
+            end=(frame.pts or 0) + frame.duration,
+            count=count,
+            correction=as_text(correction),
+            size=[first.width, first.height],
+            damaged=reading.damaged,
+            restarted=reading.restarted,
+            sizes=list(map(list, reading.sizes.copy())),  # another thread is still reading
+        )
+
+    def write(self, frames: Iterator[Finished], encoder: Encoder) -> None:
         """Encode the frames that are left, and finish the track."""
-        source, reading = self.source, self.reading
-        newest, frame = self.path.with_stem("picture"), next(frames, None)
-        while frame is not None:
-            start, count = frame.pts or 0, 0
+        source, newest, coming = self.source, self.path.with_stem("picture"), next(frames, None)
+        while coming:
+            start, count = coming[0].pts or 0, 0
             with encoder(newest) as write:
-                while frame is not None and ((frame.pts or 0) - start) * source.tick < STRETCH:
-                    last, duration, count = frame.pts or 0, frame.duration, count + 1
-                    write(frame)
-                    frame = next(frames, None)
-            size = [source.first.width, source.first.height]
-            sizes = list(map(list, reading.sizes.copy()))  # another thread is still reading
-            stretch = Stretch(start, last, last + duration, count, size, reading.damaged, reading.restarted, sizes)
-            self.written.append(stretch)
-            if frame is None and len(self.written) == 1:  # a short clip is whole as it is
+                while coming and ((coming[0].pts or 0) - start) * source.tick < STRETCH:
+                    write(coming[0])
+                    last, coming, count = coming, next(frames, None), count + 1
+            self.written.append(stretch := self.note(start, last, count))
+            if not coming and len(self.written) == 1:  # a short clip is whole as it is
                 newest.replace(self.path)
                 return
             stretches.append(self.path, newest, json.dumps(asdict(stretch)).encode())

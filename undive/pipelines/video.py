@@ -1,13 +1,11 @@
 """A video from file to file: decode, analyse, steady, render and encode, all at the same time."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from av import VideoFrame
 from tqdm import tqdm
 
 from ..analysis.analyser import Analyser
@@ -27,7 +25,7 @@ from .finish import finish, like_result, timed
 from .history import history
 from .preview import write_preview
 from .record import Recipe
-from .resume import Picture, job_name
+from .resume import Finished, Picture, job_name
 
 SHORTFALL = 0.1  # seconds missing from a damaged recording that are worth mentioning
 
@@ -44,13 +42,14 @@ def transcode(
 ) -> tuple[int, float]:
     """Write the enhanced picture track, or the rest of it. Returns its number of frames and the time when it ends."""
     picture, turn = Picture(path, source, reading), orientation.of_matrix(source.display_matrix)
-    written = picture.written[-1].last if picture.written else -math.inf
     total, hidden = round(source.duration * source.rate) or None, options.quiet or None
 
-    def finish_new(item: Timed, correction: Correction) -> VideoFrame | None:
-        return finish(item, correction, analyser.networks, options.compare) if item.frame.pts > written else None
+    def finish_new(item: Timed, correction: Correction) -> Finished | None:
+        if item.time <= picture.seam.time:
+            return None
+        return finish(item, correction, analyser.networks, options.compare), correction
 
-    def counted(finished: Iterable[VideoFrame | None]) -> Iterator[VideoFrame]:
+    def counted(finished: Iterable[Finished | None]) -> Iterator[Finished]:
         for count, frame in enumerate(filter(None, finished), picture.count + 1):
             yield frame
             bar.update()
@@ -61,7 +60,7 @@ def transcode(
     frames = (timed(frame, turn) for frame in takewhile(lambda _: not source.outgrown(reading), picture.frames()))
     past = None if picture.written else History(history(source, earlier), written=not source.start)
     with (
-        closing(process(frames, float(source.rate), analyser, finish_new, past)) as finished,
+        closing(process(frames, float(source.rate), analyser, finish_new, past, picture.seam.eased)) as finished,
         tqdm(None, source.path.name, total, leave=None, unit=" frames", disable=hidden, initial=picture.count) as bar,
     ):
         picture.write(counted(finished), lambda stretch: encoder(stretch, codec, first, Track.of(source), options))
