@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -136,32 +137,45 @@ def agreement(enhance: Enhance, pairs: list[data.Pair]) -> Figures:
     return dict(zip(("labels", "brighter", "contrast"), np.mean(rows, 0), strict=True))
 
 
+def in_air(enhance: Enhance, photos: list[data.Still]) -> Figures:
+    """The mean change, in levels."""
+    pictures = (np.array(photo()) for photo in photos)
+    return {"air": float(np.mean([np.abs(enhance(picture) - picture.astype(int)).mean() for picture in pictures]))}
+
+
+@cache
+def dolphin_frames(folder: Path) -> list[np.ndarray]:
+    return [np.array(still()) for still in data.frames(folder / "clips/dolphin_1080p.mp4", 256)]
+
+
+def checks(model: undive.UnDIVE, folder: Path, held_out: Path) -> dict[str, Callable[[], Figures]]:
+    enhance: Enhance = partial(undive.enhance, model=model)
+    air, pairs = data.stills([held_out / "air"], 256), data.pairs(held_out / "pairs", None)
+    scored = {name: data.pairs(folder / name, None, 8) for name in ("lsui/val", "clip_pairs")}
+    return {
+        "charts": lambda: charts(enhance, folder / "charts"),
+        "simulated": lambda: simulated(enhance, air),
+        "dolphin": lambda: rust(enhance, dolphin_frames(folder)),
+        "robustness": lambda: robustness(enhance, [np.array(pair.raw()) for pair in scored["lsui/val"]]),
+        "depth": lambda: depth(model, folder / "depth", pairs),
+        "labels": lambda: agreement(enhance, pairs),
+        "psnr": lambda: {name: evaluate.score_pairs(model, each, ["psnr"])["psnr"] for name, each in scored.items()},
+        "air": lambda: in_air(enhance, air),
+    }
+
+
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("held_out", type=Path)
     parser.add_argument("--weights", nargs="+", default=[None])
+    parser.add_argument("--only", nargs="+", help="charts, simulated, dolphin, robustness, depth, labels, psnr, air")
     args = parser.parse_args()
-    air, pairs = data.stills([args.held_out / "air"], 256), data.pairs(args.held_out / "pairs", None)
-    scored = {name: data.pairs(args.data / name, None, 8) for name in ("lsui/val", "clip_pairs")}
-    dolphin = [np.array(still()) for still in data.frames(args.data / "clips/dolphin_1080p.mp4", 256, every=5)]
     for weights in args.weights:
-        model = undive.UnDIVE.from_pretrained(weights, device="cpu")
-
-        def enhance(picture: np.ndarray, model: undive.UnDIVE = model) -> np.ndarray:
-            return undive.enhance(picture, model=model)
-
-        found = charts(enhance, args.data / "charts") | simulated(enhance, air) | rust(enhance, dolphin)
-        found |= robustness(enhance, [np.array(pair.raw()) for pair in scored["lsui/val"]])
-        found |= depth(model, args.data / "depth", pairs) | agreement(enhance, pairs)
-        found |= {name: evaluate.score_pairs(model, each, ("psnr",))["psnr"] for name, each in scored.items()}
-        found["air"] = float(np.mean([np.abs(enhance(p) - p.astype(int)).mean() for p in (np.array(s()) for s in air)]))
-        print(
-            weights or "bundled",
-            *(f"{name} {value:.{3 if value < 1 else 2}f}" for name, value in found.items()),
-            sep="  ",
-        )
+        available = checks(undive.UnDIVE.from_pretrained(weights, device="cpu"), args.data, args.held_out)
+        found = (figure for name in args.only or available for figure in available[name]().items())
+        print(weights or "bundled", *(f"{name} {value:.3f}" for name, value in found), sep="  ", flush=True)
 
 
 if __name__ == "__main__":

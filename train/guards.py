@@ -9,6 +9,8 @@ from undive.analysis.scene import Scene
 from undive.nets.enhancer import Networks
 
 COLOUR_OVER_BRIGHTNESS = 6
+LIVELIER = 1.05  # the labels are averages of several models' results, and so a little flat
+WHITE = 8  # a white or light grey surface counts this many times more, since the eye judges colour by it
 BROWN = 0.07  # red over green that any surface may have
 
 
@@ -16,12 +18,16 @@ def tone(result: Tensor, reference: Tensor) -> Tensor:
     """Each picture's RMS error, and its error in contrast. Equation 5 alone lets a picture be dark and flat."""
     ours, theirs = ((picture.mean(1).var((1, 2)) + 1e-6).sqrt() for picture in (result, reference))
     error = ((result - reference).square().mean((1, 2, 3)) + 1e-6).sqrt()
-    return (error + (ours - theirs).abs() / 2).mean()
+    return (error + (ours - LIVELIER * theirs).abs() / 2).mean()
 
 
 def truth(result: Tensor, scene: Tensor, weights: Tensor) -> Tensor:
     """Against a simulated scene without its water, where `weights` (B, 1, H, W) say, once the exposure is matched."""
     trust = weights.amax((1, 2, 3))  # a scene in which nothing is near should not be made neutral
+    whiteness = (5 * scene.amin(1, keepdim=True) - 2.75).clamp(0, 1) * (1 - scene.std(1, keepdim=True) / 0.04).clamp(
+        min=0
+    )
+    weights = weights * (1 + WHITE * whiteness)
     weights = weights / (weights.sum((2, 3), keepdim=True) + 1e-6)
     ours, theirs = ((weights * picture).sum((1, 2, 3), keepdim=True) + 1e-3 for picture in (result, scene))
     error = result * (theirs / ours).clamp(0.5, 2) - scene

@@ -40,9 +40,9 @@ class TemporalRecipe(SpatialRecipe):
 
 
 SPATIAL = SpatialRecipe(
-    batch=16, lr=1.5e-3, size=128, steps=8000, weight_decay=0.05, save_every=500, stride=4, augment=True,
-    simulated=0.3, unchanged=0.18, overlays=0.4, log_curves=0.08, over_under=0.04,
-    smoothness=0.02, tone=1.0, truth=2.0, mask=1.0, nearness=1.0,
+    batch=16, lr=1.5e-3, size=128, steps=6000, weight_decay=0.05, save_every=500, stride=4, augment=True,
+    simulated=0.33, unchanged=0.17, overlays=0.4, log_curves=0.08, over_under=0.04,
+    smoothness=0.02, tone=1.0, truth=2.5, mask=1.0, nearness=1.0,
     framing=1.0, halo=0.5, water=0.8, blotches=3.0, purple=3.0,
 )  # fmt: skip
-TEMPORAL = TemporalRecipe(**asdict(replace(SPATIAL, lr=1e-4, steps=400, seed=1)), temporal=2.0, clip_share=0.125)
+TEMPORAL = TemporalRecipe(**asdict(replace(SPATIAL, lr=1e-4, steps=300, seed=1)), temporal=2.0, clip_share=0.125)

@@ -87,7 +87,7 @@ def arrange(photos: list[Still], size: int, rng: np.random.Generator) -> tuple[n
             thing = drained(photo_crop(photos, size, rng), rng, rng.normal(0.02, 0.03), rng.uniform(0.15, 0.6))
             thing, shape, closer = rng.uniform(0.5, 1.1) * thing, outline(size, rng, rng.uniform(0.1, 0.6), False), 0.12
         elif kind < 0.65:
-            thing, shape, closer = paintwork(size, rng), outline(size, rng, rng.uniform(0.08, 0.4), True), 0.6
+            thing, shape, closer = paintwork(size, rng), outline(size, rng, 0.05 * 8 ** rng.random(), True), 0.6
         else:
             thing, shape, closer = photo_crop(photos, size, rng), outline(size, rng, rng.uniform(0.1, 0.4), False), 0.4
         np.copyto(surface, thing, where=shape[..., None])

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .pipelines.image import enhance, enhance_image
     from .pipelines.stream import Stream
     from .pipelines.video import enhance_video
+    from .tools.export import write_onnx
     from .tools.lut import write_lut
     from .tools.sample import write_sample
     from .tools.score import score
@@ -28,6 +29,7 @@ _HOMES = {
     "enhance_video": "pipelines.video",
     "score": "tools.score",
     "write_lut": "tools.lut",
+    "write_onnx": "tools.export",
     "write_sample": "tools.sample",
 }
 __all__ = list(_HOMES)

@@ -16,7 +16,7 @@ from . import __version__
 from .errors import describe, log
 from .options import Compression, Group, Loading, Look, Matching, Options, Piece, Saving
 
-EXTRAS = {"gradio": "app", "distributed": "cluster"}
+EXTRAS = {"gradio": "app", "distributed": "cluster", "onnxscript": "onnx"}
 SIGNALLED = 128  # plus the signal's number is the exit status, as shells have it
 PIPE, STDIN, STDOUT = "-", 0, 1
 NOT_LIVE = ("start", "end", "lock", "preview", "sequence", "overwrite", "cluster")
@@ -113,6 +113,12 @@ def app(port: int | None, **options: Any) -> None:
     serve(port=port, **options)
 
 
+def export(output: str | None, weights: str | None, overwrite: bool) -> None:
+    from .tools.export import write_onnx
+
+    print(write_onnx(output, weights=weights, overwrite=overwrite))
+
+
 def sample(output: str | None, overwrite: bool) -> None:
     from .tools.sample import write_sample
 
@@ -145,6 +151,9 @@ def parser() -> Parser:
     add("source", metavar="INPUT")
     add = command(app, "restore photos and clips in the browser", groups=(Loading,))
     add("--port", type=int, help="on this machine only; default 7860 or the next free one")
+    add = command(export, "write the still-picture model for ONNX Runtime or TensorRT", "default undive.onnx")
+    add("--weights", help="a model folder, a Hub id or the authors' .pth")
+    add("--overwrite", action="store_true", help="replace an existing output")
     add = command(sample, "write a short simulated dive, for a first try", "default sample.mp4")
     add("--overwrite", action="store_true", help="replace an existing output")
     return root

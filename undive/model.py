@@ -92,7 +92,7 @@ class UnDIVE(Networks, PyTorchModelHubMixin):
         frames = batch.to(self.device, torch.float32)
         learning = torch.is_grad_enabled() and any(part.requires_grad for part in (batch, *self.parameters()))
         if learning or tracing or self.device.type != "cpu":
-            correction = analyser.correct(area_means(frames.clamp(0, 1), analyser.size))
+            correction = analyser.correct(area_means(frames, analyser.size).clamp(0, 1))
             if learning or tracing:
                 return restore(frames, correction, self)[0].to(batch)
             return restore_in_bands(frames, correction, self).to(batch)

@@ -12,7 +12,7 @@ if hasattr(os, "register_at_fork"):  # a forked child lacks torch's pool of thre
 
 def transform(matrix: Tensor, picture: Tensor) -> Tensor:
     """Multiply every pixel of (B, 3, H, W) by (3, 3) or (B, 3, 3)."""
-    return (matrix @ picture.flatten(2)).view(-1, *picture.shape[1:])
+    return (matrix @ picture.flatten(2)).reshape(picture.shape)
 
 
 def shares(cells: int, length: int, like: Tensor) -> Tensor:

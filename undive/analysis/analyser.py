@@ -57,7 +57,8 @@ class Analyser:
         thumbnail = as_shown(thumbnail, orientation)
         centre, half = letterbox.find_picture(thumbnail)
         picture = letterbox.window(thumbnail, centre, half, "nearest")
-        scene = find_scene(networks, area_means(picture, networks.config.size))
+        size = networks.config.size
+        scene = find_scene(networks, picture if self.size == size else area_means(picture, size))
         scene = with_red_limit(scene, picture, networks)
         if self.look.dehaze:
             scene = self.with_haze(scene, picture.detach())

@@ -1,5 +1,6 @@
 """Backscatter as a function of depth (section 3.2), fitted to the darkest pixels at each depth."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -48,7 +49,7 @@ def dark_pixels(picture: Tensor, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]
     member = bins == torch.arange(DEPTH_BINS, device=picture.device)[:, None]
     count = (member.sum(2) * DARKEST).ceil()
     norms = pixels[:, :3].square().sum(1, keepdim=True).where(member, torch.inf)
-    darkest = norms.topk(int(count.max()), largest=False).indices
+    darkest = norms.topk(math.ceil(DARKEST * pixels.shape[2]), largest=False).indices
     chosen = torch.arange(darkest.shape[2], device=picture.device) < count[..., None]
     values = pixels.gather(2, darkest.flatten(1)[:, None].expand(-1, 4, -1)).unflatten(2, darkest.shape[1:])
     means = (values * chosen[:, None]).sum(3) / count[:, None].clamp(min=1)

@@ -5,11 +5,11 @@ others is believed; a subject that would be red nearly all over, where the camer
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..nets.enhancer import Networks
 from ..nets.nearness import SIDE, weighted_mean
-from ..tensors import area_means
 from .correction import restore
 from .scene import Scene
 
@@ -20,7 +20,7 @@ def with_red_limit(scene: Scene, picture: Tensor, networks: Networks) -> Scene:
     if networks.brown is None:
         return scene
     with torch.no_grad():
-        seen = area_means(picture, SIDE)
+        seen = F.avg_pool2d(picture, picture.shape[2] // SIDE)
         result = restore(seen, scene.correction(), networks)[0]
         invented = result[:, :1] - result[:, 1:2] - (seen[:, :1] - seen[:, 1:2]).clamp(min=0)
         # The subject is what has kept the most red, against the water.

@@ -22,7 +22,7 @@ class Levels(NamedTuple):
     @classmethod
     def measure(cls, picture: Tensor) -> "Levels":
         ordered = picture.detach()[..., ::2, ::2].flatten(2).sort().values
-        quantiles = ordered[..., [round(q * (ordered.shape[2] - 1)) for q in QUANTILES]]
+        quantiles = ordered[..., [round(q * (int(ordered.shape[2]) - 1)) for q in QUANTILES]]
         low, span = quantiles[..., 0], quantiles[..., -1] - quantiles[..., 0]
         # A narrow channel leaves part of the range unused. Share that out so that the channel keeps its level.
         low = low - (NARROWEST - span).clamp(min=0) * low / (1 - span).clamp(min=NARROWEST)

@@ -16,7 +16,7 @@ from ..analysis.correction import DARKEST, DEEPEST, EPSILON, EVIDENCE, KNEE, LUM
 from ..media.planes import CURVE_KNOTS, CURVE_STEPS, IN_GAMUT, LUMINANCE, Encoding
 from ..nets.grid import COEFFICIENTS
 
-BLOCK = 64  # pixels that share one search for the guide bins in use
+BLOCK = 128  # pixels that share one search for the guide bins in use
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 LEAST, REACH, FIRST_STEP = CURVE_KNOTS[0], CURVE_KNOTS[-2], CURVE_STEPS.start
 Arrays = tuple[ndarray, ...]
@@ -194,9 +194,14 @@ def luma(r: float32, g: float32, b: float32) -> float32:
 @jit
 def direct_signal(rgb: ndarray, recipe: Recipe, y: int, height: int, direct: ndarray) -> None:
     """Equation 3."""
-    for c in range(3):
-        for x in range(rgb.shape[1]):
-            direct[c, x] = product(recipe.matrix, c, unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x]))
+    m = recipe.matrix
+    for x in range(rgb.shape[1]):
+        u, v, w = unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x])
+        direct[0, x], direct[1, x], direct[2, x] = (
+            product(m, 0, u, v, w),
+            product(m, 1, u, v, w),
+            product(m, 2, u, v, w),
+        )
     if len(recipe.contrast):
         first, second, fy = between(y, height, len(recipe.contrast))
         above, below, r, g, b = recipe.contrast[first, 0], recipe.contrast[second, 0], direct[0], direct[1], direct[2]
@@ -205,10 +210,13 @@ def direct_signal(rgb: ndarray, recipe: Recipe, y: int, height: int, direct: nda
             r[x], g[x], b[x] = r[x] + detail, g[x] + detail, b[x] + detail
     first, second, fy = between(y, height, len(recipe.backscatter))
     for c in range(3):
-        above, below = recipe.backscatter[first, c], recipe.backscatter[second, c]
-        for x in range(rgb.shape[1]):
-            cleared = direct[c, x] - above[x] - fy * (below[x] - above[x])
-            direct[c, x] = toe(cleared, unit(rgb[c, x])) if recipe.soft else max(cleared, ZERO)
+        above, below, row, seen = recipe.backscatter[first, c], recipe.backscatter[second, c], direct[c], rgb[c]
+        if recipe.soft:  # a test inside the loop would keep it scalar
+            for x in range(len(row)):
+                row[x] = toe(row[x] - above[x] - fy * (below[x] - above[x]), unit(seen[x]))
+        else:
+            for x in range(len(row)):
+                row[x] = max(row[x] - above[x] - fy * (below[x] - above[x]), ZERO)
 
 
 @jit
@@ -258,16 +266,12 @@ def illuminate(cells: ndarray, recipe: Recipe, z: ndarray, direct: ndarray, lit:
             for level in range(max(int(low), 0), min(int(high) + 2, bins)):
                 value = uint64(2 * cell * column + COEFFICIENTS * level)
                 slope = value + uint64(cell)
-                for c in range(3):  # one channel's coefficients fit in AVX2's registers; all three do not
-                    for i in range(BLOCK):
-                        x = start + uint64(i)
-                        r, g, b, weight = (
-                            direct[0, x],
-                            direct[1, x],
-                            direct[2, x],
-                            max(ONE - abs(z[x] - float32(level)), ZERO),
-                        )
-                        light = coefficients(cells, value, c, r, g, b) + fx[x] * coefficients(cells, slope, c, r, g, b)
+                for i in range(BLOCK):
+                    x = start + uint64(i)
+                    r, g, b, f = direct[0, x], direct[1, x], direct[2, x], fx[x]
+                    weight = max(ONE - abs(z[x] - float32(level)), ZERO)
+                    for c in range(3):
+                        light = coefficients(cells, value, c, r, g, b) + f * coefficients(cells, slope, c, r, g, b)
                         sums[c * BLOCK + i] += weight * light
             for c in range(3):
                 for i in range(BLOCK):
