@@ -14,7 +14,7 @@ EPSILON = 1e-3
 TOE = 0.06  # the direct signal bends toward black from here down
 DEEPEST = 0.06  # and never falls below this share of the input,
 DARKEST = 0.018  # nor below this, unless that is over half of the input
-EVIDENCE = 3  # times the red over green that the camera saw is always allowed
+EVIDENCE = 2  # times the redness that the camera saw is always allowed
 KNEE, TOP = 0.87, 0.99  # the result bends from the first, and never reaches the second unless the input did
 LUMA = (0.2126, 0.7152, 0.0722)
 
@@ -35,7 +35,7 @@ class Correction(NamedTuple):
     backscatter: Tensor  # (B, 3, h, w), subtracted after the matrix
     grid: Tensor  # (B, 12, bins, 16, 16): a row-major 3x3 matrix, then three offsets, for each guide bin and cell
     brightness: Tensor  # (B,), a factor on the result: below 1 only during a fade
-    red_limit: Tensor | None = None  # (B,): the inverse of the most that red may exceed green by; 0 is no limit
+    red_limit: Tensor | None = None  # (B,): the inverse of the most `redness` allowed; 0 is no limit
     contrast: Tensor | None = None  # (B, 1, h, w): this much of the luma after the matrix is added to every channel
     grade: Grade | None = None
     strength: float = 1.0
@@ -81,10 +81,16 @@ def shoulder(result: Tensor, seen: Tensor) -> Tensor:
     return (result - over * over / (over + (TOP - KNEE))).maximum(result.minimum(seen))
 
 
+def redness(picture: Tensor) -> Tensor:
+    """How far red is above green, or for orange above green and blue: (B, 1, H, W)."""
+    red, green, blue = picture.split(1, 1)
+    return red - green.minimum((green + blue) / 2)
+
+
 def limit_red(result: Tensor, seen: Tensor, red_limit: Tensor) -> Tensor:
     """Red that the camera did not see fades toward grey, from half of the limit on."""
-    half = (1 / (red_limit.view(-1, 1, 1, 1) + EPSILON) + EVIDENCE * (seen[:, :1] - seen[:, 1:2]).clamp(min=0)) / 2
-    over, grey = (result[:, :1] - result[:, 1:2] - half).clamp(min=0), luma(result)
+    half = (1 / (red_limit.view(-1, 1, 1, 1) + EPSILON) + EVIDENCE * redness(seen).clamp(min=0)) / 2
+    over, grey = (redness(result) - half).clamp(min=0), luma(result)
     return result + (over / (over + half)) ** 2 * (grey - result)
 
 

@@ -17,7 +17,7 @@ YELLOW, MAGENTA = (0.11, 0.0, -0.22), (0.11, -0.06, 0.11)  # logarithms of the g
 SIDE = 64  # of the maps of local contrast
 CLEAREST = 3.0  # how many times over full clarity adds the detail again
 DETAIL = 0.07  # of the frame: how far around a pixel clarity looks
-EDGE = 0.04  # of white: a spread beyond this is an edge, which is left alone so that it gets no halo
+EDGE = 0.04  # of white: a spread this far beyond the picture's texture is an edge, which must get no halo
 WATER_REACH = 0.25  # of the frame: how far around a pixel dehaze looks for the water's brightness
 FAINTEST_WATER = 0.03  # a colour that leans this far toward the water's hue is water
 SURFACE, DISTANT = 0.8, 0.45  # nearness from which `water` does nothing, and up to which it does all
@@ -34,7 +34,10 @@ def blurred(maps: Tensor, reach: float) -> Tensor:
 def clarity(light: Tensor, amount: float) -> tuple[Tensor, Tensor]:
     """A guided filter's detail (He et al., 2010), as the maps in `gain * light - offset`."""
     mean, square = blurred(torch.cat([light, light * light], 1), DETAIL).split(1, 1)
-    flat = EDGE**2 / ((square - mean * mean).clamp(min=0) + EDGE**2)
+    variance = (square - mean * mean).clamp(min=0)
+    texture = (variance + 1e-5).log().mean((2, 3), keepdim=True).exp()  # a few edges hardly move this mean
+    edge = EDGE**2 + texture
+    flat = edge / (variance + edge)
     flat = flat * flat  # so that it is nothing at all beside a strong edge
     gain, offset = (amount * CLEAREST * blurred(torch.cat([flat, flat * mean], 1), DETAIL / 2)).split(1, 1)
     return gain, offset

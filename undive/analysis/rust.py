@@ -1,7 +1,7 @@
 """Keeping a grey subject from turning to rust.
 
-The red gain that a far floor needs is too much for an animal close by, which has lost little red. A red thing among
-others is believed; a subject that would be red nearly all over, where the camera saw no red, is not.
+The red gain that far water calls for is too much for an animal close by, which has lost little red. A red thing on a
+reef is believed. A subject alone in open water that would be red nearly all over, where the camera saw no red, is not.
 """
 
 import torch
@@ -10,10 +10,26 @@ from torch import Tensor
 
 from ..nets.enhancer import Networks
 from ..nets.nearness import SIDE, weighted_mean
-from .correction import restore
+from .correction import EVIDENCE, restore
 from .scene import Scene
 
-BELIEVED, DOUBTED = 0.1, 0.22  # shares of the subject that come out red
+# Each runs from where the red is believed to where it is not.
+RUSTY = (0.1, 0.35)  # the share of the subject that comes out red
+APART = (0.12, 0.22)  # how much more of its red the subject has kept than the rest of the picture
+ALONE = (0.4, 0.6)  # the share of the picture that has no texture
+SMOOTH = 0.012  # detail, against brightness
+STRICTEST = 1.7  # the limit, in inverse browns
+
+
+def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
+    return ((values - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
+
+
+def featureless(seen: Tensor) -> Tensor:
+    """(B, 1): the share of each picture that has no texture."""
+    grey = seen.mean(1, keepdim=True)
+    detail = (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs() / (grey + 0.1)
+    return (1.5 - detail / SMOOTH).clamp(0, 1).mean((2, 3))
 
 
 def with_red_limit(scene: Scene, picture: Tensor, networks: Networks) -> Scene:
@@ -22,10 +38,11 @@ def with_red_limit(scene: Scene, picture: Tensor, networks: Networks) -> Scene:
     with torch.no_grad():
         seen = F.avg_pool2d(picture, picture.shape[2] // SIDE)
         result = restore(seen, scene.correction(), networks)[0]
-        invented = result[:, :1] - result[:, 1:2] - (seen[:, :1] - seen[:, 1:2]).clamp(min=0)
-        # The subject is what has kept the most red, against the water.
-        redness = (seen[:, :1] + 0.05) / (seen[:, 1:].mean(1, keepdim=True) + 0.05)
-        subject = (redness - redness.mean((2, 3), keepdim=True)).clamp(min=0) + 0.01
-        share = weighted_mean((2 * invented / networks.brown - 1.2).clamp(0, 1), subject)[:, 0]
-        doubt = ((share - BELIEVED) / (DOUBTED - BELIEVED)).clamp(0, 1)
-    return scene._replace(red_limit=doubt / networks.brown)
+        invented = result[:, :1] - result[:, 1:2] - EVIDENCE * (seen[:, :1] - seen[:, 1:2]).clamp(min=0)
+        rusty = (2 * invented / networks.brown - 1).clamp(0, 1)
+        kept = (seen[:, :1] + 0.05) / (seen[:, 1:].mean(1, keepdim=True) + 0.05)
+        lead = (kept - kept.mean((2, 3), keepdim=True)).clamp(min=0)
+        subject = lead**2 + 1e-4
+        doubt = ramp(weighted_mean(rusty, subject), RUSTY) * ramp(weighted_mean(lead, subject), APART)
+        doubt = doubt * ramp(featureless(seen), ALONE)
+    return scene._replace(red_limit=STRICTEST * doubt[:, 0] / networks.brown)

@@ -50,7 +50,7 @@ class Networks(nn.Module):
         self.mask = Mask() if config.mask else None
         self.nearness = Nearness() if config.nearness else None
         self.ranges = Ranges(config.bins) if config.nearness else None
-        # The most that red exceeds green by in such a subject. Only fine-tuning moves it, for a warmer look.
+        # Red over green from which a surface counts as red. Only fine-tuning moves it, for a warmer look.
         self.brown = nn.Parameter(torch.tensor(BROWN), requires_grad=False) if config.red_limit else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

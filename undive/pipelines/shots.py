@@ -11,6 +11,8 @@ CUT = 0.08  # of the frame's brightness: unexplained change from one frame to th
 FASTEST_FADE = 0.1  # of white, in one frame
 MEMORY = 0.5  # seconds over which `Camera.recent` and `Camera.motion` are averaged
 DIM = 0.05  # added to a frame's brightness, so that a dark frame's noise is not taken for change
+JUMP = 0.22  # one channel changes by this against another, in one frame, only if the white balance jumps
+JUMP_MEMORY = 20  # seconds
 OUTLIER = 20  # a cell that misses the frame's gain by this many medians has moved
 
 
@@ -22,6 +24,7 @@ class Camera(NamedTuple):
     exposure: np.ndarray = np.zeros(3)  # logarithms, relative to the shot's first frame
     recent: float = 0.0  # the mean of `exposure` lately
     motion: float = 0.0  # the mean of `surprise` lately
+    rebalanced: np.ndarray = np.zeros(3)  # the part of `exposure` that came in sudden jumps of white balance
     cut: bool = True  # whether this is a shot's first frame
 
 
@@ -57,4 +60,8 @@ def follow(last: Camera | None, cells: np.ndarray, time: float) -> Camera:
         return Camera(time, cells, motion=change / 4)  # it may be a fast pan, whose next frame is then no cut
     pace, exposure = 1 - math.exp((last.time - time) / MEMORY), last.exposure + step
     recent = last.recent + pace * (exposure.mean() - last.recent)
-    return Camera(time, cells, exposure, recent, last.motion + pace * (change - last.motion), cut=False)
+    motion = last.motion + pace * (change - last.motion)
+    rebalanced = last.rebalanced * math.exp((last.time - time) / JUMP_MEMORY)
+    if np.ptp(step) > JUMP:
+        rebalanced = (rebalanced + step).clip(-REBALANCE, REBALANCE)
+    return Camera(time, cells, exposure, recent, motion, rebalanced, cut=False)

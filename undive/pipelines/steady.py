@@ -32,10 +32,11 @@ class Rule(NamedTuple):
 
 RULES = (Rule(wait=0.15, change=0.2, fade=0.6), Rule(wait=0.5, change=0.012, fade=1.5), Rule(wait=2, change=0, fade=16))
 NEW_COLOURS = 0.5  # a change in the frame's mix of colours, against their spread, that calls for a look at it
-TOO_FAR = 14 / 255  # from its own still, over a third of the frame: then the look must catch up
+TOO_FAR, FAR_TOO_FAR = 13 / 255, 24 / 255  # from its own still, over the frame or over a third: the look must catch up
 CATCH_UP = 0.3  # seconds
 FAILING_LIGHT = 0.1  # this far below its recent exposure, the picture is fading out
 LONGEST_FADE = 3  # seconds
+URGENCY = 20  # a limit on red is whole once its keyframe has the inverse of this weight
 FAINT = 0.04  # a keyframe with less weight than this is not worth carrying nearness from
 
 
@@ -108,6 +109,9 @@ def steady_scene(keyframes: list[Keyframe], camera: Camera) -> tuple[Scene, floa
     joined = joined._replace(matrix=joined.matrix * joined.matrix.new_tensor(undo[:, None]))
     scene = joined.average(joined.matrix.new_tensor(weights))
 
+    urgent = joined.red_limit.new_tensor(np.minimum(URGENCY * weights, 1))
+    scene = scene._replace(red_limit=(joined.red_limit * urgent).amax(0, keepdim=True))
+
     shares = np.maximum(weights - FAINT * weights.max(), 0)
     nearness = np.zeros(CELLS * CELLS)
     for index in shares.nonzero()[0]:
@@ -164,7 +168,7 @@ class Steadier:
         cells = scene.matrix.new_tensor(camera.cells).view(1, 3, CELLS, CELLS).expand(2, -1, -1, -1)
         ours, own = restore(cells, Scene.join([steady, scene]).correction(), self.analyser.networks)[0]
         gaps = (brightness * ours - own).abs().mean(0).flatten()
-        return gaps.topk(len(gaps) // 3).values.mean().item() > TOO_FAR
+        return gaps.mean().item() > TOO_FAR or gaps.topk(len(gaps) // 3).values.mean().item() > FAR_TOO_FAR
 
     def admit(self, frame: Candidate, scene: Scene) -> None:
         keyframes, camera, fade, lead = frame.shot.keyframes, frame.camera, frame.fade, self.lead
@@ -182,7 +186,11 @@ class Steadier:
         """Take the next frame, with its shot's keyframes brought up to it."""
         if frames := self.candidates:
             self.candidates = []
-            scenes = self.analyser.analyse(torch.cat([frame.thumbnail for frame in frames]))
+            # The look goes on as if the camera's white balance had not jumped.
+            thumbnails = torch.cat([frame.thumbnail for frame in frames])
+            undo = thumbnails.new_tensor(np.exp([-frame.camera.rebalanced for frame in frames]))
+            scenes = self.analyser.analyse((thumbnails * undo[..., None, None]).clamp(max=1))
+            scenes = scenes._replace(matrix=scenes.matrix * undo[:, None], water=scenes.water / undo)
             for frame, scene in zip(frames, scenes.split(), strict=True):
                 self.admit(frame, scene)
         shot, camera, thumbnail = self.waiting.popleft()

@@ -290,12 +290,17 @@ def divide(direct: ndarray, recipe: Recipe, lit: ndarray) -> None:
 
 
 @jit
+def redness(r: float32, g: float32, b: float32) -> float32:
+    return r - min(g, HALF * (g + b))
+
+
+@jit
 def limit_red(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
     most, r, g, b = ONE / (recipe.red_limit + float32(EPSILON)), result[0], result[1], result[2]
     for x in range(len(r)):
         u, v, w = r[x], g[x], b[x]
-        half = HALF * (most + float32(EVIDENCE) * max(unit(rgb[0, x]) - unit(rgb[1, x]), ZERO))
-        over, grey = max(u - v - half, ZERO), luma(u, v, w)
+        half = HALF * (most + float32(EVIDENCE) * max(redness(unit(rgb[0, x]), unit(rgb[1, x]), unit(rgb[2, x])), ZERO))
+        over, grey = max(redness(u, v, w) - half, ZERO), luma(u, v, w)
         faded = over * over / ((over + half) * (over + half))
         r[x], g[x], b[x] = u + faded * (grey - u), v + faded * (grey - v), w + faded * (grey - w)
 
