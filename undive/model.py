@@ -20,7 +20,7 @@ from .nets.enhancer import Config, Networks
 from .options import Loading, Look, Options, PathLike, documented
 from .render.device import restore_in_bands
 from .render.frames import enhance_planes
-from .tensors import area_means
+from .tensors import area_means, is_tracing
 from .weights import borrowed, store
 
 OVERSHOOT = 0.5  # bicubic and Lanczos filters reach over a third at a corner between black and white
@@ -86,8 +86,8 @@ class UnDIVE(Networks, PyTorchModelHubMixin):
             dehaze=dehaze,
             depth=depth,
         )
-        analyser, tracing = Analyser(self, look), torch.compiler.is_compiling() or torch.jit.is_tracing()
-        if not tracing:  # a graph cannot depend on values
+        analyser, tracing = Analyser(self, look), is_tracing()
+        if not tracing:
             check_batch(batch)
         frames = batch.to(self.device, torch.float32)
         learning = torch.is_grad_enabled() and any(part.requires_grad for part in (batch, *self.parameters()))

@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,6 +14,18 @@ if hasattr(os, "register_at_fork"):  # a forked child lacks torch's pool of thre
 def transform(matrix: Tensor, picture: Tensor) -> Tensor:
     """Multiply every pixel of (B, 3, H, W) by (3, 3) or (B, 3, 3)."""
     return (matrix @ picture.flatten(2)).reshape(picture.shape)
+
+
+def is_tracing() -> bool:
+    """Whether a graph is being recorded, which cannot depend on values or leave torch."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def in_order(values: Tensor) -> Tensor:
+    """Sorted along the last axis, with no gradient. On the CPU numpy does that twenty times as fast."""
+    if values.device.type != "cpu" or is_tracing():
+        return values.detach().sort().values
+    return torch.from_numpy(np.sort(values.detach().float().numpy()))
 
 
 def shares(cells: int, length: int, like: Tensor) -> Tensor:

@@ -203,6 +203,27 @@ def test_hdr_highlights_are_not_clipped(tmp_path, model):
     assert read(model.enhance_video(source))[0, 4, [4, 12, 20], 1] == pytest.approx([191, 220, 250], abs=6)
 
 
+def test_hdr_highlights_lose_their_cast_too(tmp_path, model):
+    """The reef's white is at HLG's peak, so that its sand is far above reference white."""
+    sdr, hdr = "t=bt709:p=bt709:m=bt709", "t=arib-std-b67:p=bt2020:m=bt2020nc"
+    lossless = "-c:v ffv1 -pix_fmt yuv444p10le"
+    tagged = "-vf scale=out_color_matrix=bt709,setparams=color_trc=bt709:color_primaries=bt709"
+    source = make_clip(tmp_path / "sdr.mkv", tagged, lossless, frames=[(1.3 * reef()).clip(0, 255).astype(np.uint8)])
+    ffmpeg("-i", source, f"-vf zscale={hdr}:npl=700:agamma=0", lossless, tmp_path / "hdr.mkv")
+    ffmpeg(
+        "-i",
+        model.enhance_video(tmp_path / "hdr.mkv"),
+        f"-vf zscale={sdr}:npl=700:agamma=0",
+        lossless,
+        tmp_path / "back.mkv",
+    )
+    before, ours, wanted = (read(path)[0] for path in (source, tmp_path / "back.mkv", model.enhance_video(source)))
+    bright = before.max(2) > 170
+    cast, left, right = (np.mean(p[bright, 0] / p[bright, 1]) for p in (before, ours, wanted))
+    assert abs(left - right) < 0.25 * abs(cast - right)
+    assert (ours[:8, :, 0] < ours[:8, :, 1]).all()  # the water is neither violet nor pink
+
+
 def sound(path):
     return np.frombuffer(
         ffmpeg("-i", path, "-af aresample=8000:async=1:min_hard_comp=0.001:first_pts=0 -f s16le -"), np.int16

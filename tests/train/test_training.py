@@ -163,7 +163,7 @@ def free_port():
         ("raw-890/1_img_.png", "reference-890/1_img_.png", "1_img_"),
         ("raw/turtle/0001.jpg", "ref/turtle/0001.jpg", "turtle"),
         ("frames/turtle/0001.png", "gt/turtle/0001.png", "turtle"),
-        ("raw/frames/Reef.jpg", "ref/frames/Reef.jpg", "reef"),
+        ("raw/frames/Reef.jpg", "ref/frames/Reef.jpg", "frames"),
         ("turtle/raw/0001.jpg", "turtle/GT/0001.jpg", "turtle"),
     ],
 )

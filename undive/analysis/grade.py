@@ -13,7 +13,7 @@ from .correction import Correction, Grade, luma, restore
 from .scene import Scene
 
 GAMMA = 2.2  # of the values that are corrected
-YELLOW, MAGENTA = (0.11, 0.0, -0.22), (0.11, -0.06, 0.11)  # logarithms of the gains at full warmth, and at full tint
+YELLOW, MAGENTA = (0.11, 0.0, -0.22), (0.17, -0.06, 0.03)  # logarithms of the gains at full warmth, and at full tint
 SIDE = 64  # of the maps of local contrast
 CLEAREST = 3.0  # how many times over full clarity adds the detail again
 DETAIL = 0.07  # of the frame: how far around a pixel clarity looks

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,9 +36,14 @@ class Scene(NamedTuple):
     def split(self) -> "list[Scene]":
         return [Scene(*fields) for fields in zip(*(field.split(1) for field in self), strict=True)]
 
-    def average(self, weights: Tensor) -> "Scene":
-        """The one scene that is this batch's weighted sum."""
-        return Scene(*((weights @ field.reshape(len(field), -1)).view(1, *field.shape[1:]) for field in self))
+    def numbers(self) -> np.ndarray:
+        """All of one scene in a row, in the order of its fields. Summing these is faster than summing fields."""
+        return torch.cat([field.flatten() for field in self]).cpu().numpy()
+
+    def filled(self, numbers: np.ndarray) -> "Scene":
+        """A scene of this one's shapes and device, from its `numbers`."""
+        parts = torch.from_numpy(numbers).to(self.matrix).split([field.numel() for field in self])
+        return Scene(*(part.view(field.shape) for part, field in zip(parts, self, strict=True)))
 
     def weaken(self, amount: Tensor) -> "Scene":
         """From no change at all where `amount` (B,) is 0, to this scene's where it is 1."""

@@ -1,5 +1,6 @@
 """A picture as it lies in memory, and what its numbers mean. The media code and the renderers meet here."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ class Encoding(NamedTuple):
         return cls(np.array([inverse, from_rgb], np.float32), float(peak))
 
 
+@cache
+def plain_rgb(peak: int) -> Encoding:
+    return Encoding.of(peak * np.eye(3, 4), peak)
+
+
 class Planes(NamedTuple):
     """Three C-contiguous 2-D arrays of uint8, uint16 or float32, whose rows may be longer than the picture's."""
 
@@ -44,7 +50,7 @@ class Planes(NamedTuple):
     def rgb(cls, array: np.ndarray, channels_first: bool = False) -> "Planes":
         """A view of a C-contiguous (H, W, 3) or (3, H, W) array."""
         peak = 1 if array.dtype.kind == "f" else np.iinfo(array.dtype).max
-        encoding = Encoding.of(peak * np.eye(3, 4), peak)
+        encoding = plain_rgb(peak)
         if channels_first:
             return cls(tuple(array), array.shape[2], array.shape[1], encoding)
         return cls((array.reshape(len(array), -1),) * 3, array.shape[1], len(array), encoding, packed=True)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..tensors import in_order
 from .grid import WIDTH
 
 QUANTILES = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
@@ -21,7 +22,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def measure(cls, picture: Tensor) -> "Levels":
-        ordered = picture.detach()[..., ::2, ::2].flatten(2).sort().values
+        ordered = in_order(picture[..., ::2, ::2].flatten(2))
         quantiles = ordered[..., [round(q * (int(ordered.shape[2]) - 1)) for q in QUANTILES]]
         low, span = quantiles[..., 0], quantiles[..., -1] - quantiles[..., 0]
         # A narrow channel leaves part of the range unused. Share that out so that the channel keeps its level.
@@ -35,7 +36,7 @@ class Levels(NamedTuple):
 
 def content(picture: Tensor) -> Tensor:
     """(B,): 0 for an empty picture, in which only noise could be amplified, rising to 1."""
-    ordered = F.avg_pool2d(picture.detach(), 4).flatten(2).sort().values  # the pooling takes out the noise
+    ordered = in_order(F.avg_pool2d(picture, 4).flatten(2))  # the pooling takes out the noise
     edge = ordered.shape[2] // 100
     return (((ordered[..., -1 - edge] - ordered[..., edge]).amax(1) - 0.03) / 0.08).clamp(0, 1)
 

@@ -47,6 +47,6 @@ def measure(files: list[Path], model: UnDIVE, look: Look) -> Scene:
         analyser = Analyser(model, look, moment.planes.orientation)
         small = thumbnail(moment.planes, analyser.size).to(model.device)
         scenes.append(analyser.analyse(small).uniform())
-        weights.append(content(small) + 1e-3)  # empty water and a lens cap say nothing about the look
-    shares = torch.cat(weights)
-    return Scene(*(field.cpu() for field in Scene.join(scenes).average(shares / shares.sum())))
+        weights.append(content(small).item() + 1e-3)  # empty water and a lens cap say nothing about the look
+    mean = scenes[0].filled(np.average([scene.numbers() for scene in scenes], 0, weights))
+    return Scene(*(field.cpu().clone() for field in mean))

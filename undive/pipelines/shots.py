@@ -28,12 +28,17 @@ class Camera(NamedTuple):
     cut: bool = True  # whether this is a shot's first frame
 
 
+def median(values: np.ndarray) -> float:
+    """The upper one. numpy's own takes ten times as long on so few values, and this runs for every frame."""
+    return np.sort(values)[len(values) // 2]
+
+
 def gain(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Each channel's factor (3,) between two sets of cells (3, n), leaving out those where something moved."""
     old, new = (cells + (0.02 * cells.mean() + 1e-4) for cells in (old, new))  # an empty channel follows the others
-    rough = np.median(new.sum(0) / old.sum(0))
+    rough = median(new.sum(0) / old.sum(0))
     miss = np.abs(new - rough * old).sum(0)
-    weights = np.maximum(1 - (miss / (OUTLIER * np.median(miss) + 1e-4)) ** 2, 0) ** 2
+    weights = np.maximum(1 - (miss / (OUTLIER * median(miss) + 1e-4)) ** 2, 0) ** 2
     return (new @ weights) / (old @ weights)
 
 

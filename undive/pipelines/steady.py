@@ -19,7 +19,7 @@ from ..analysis.correction import Correction, restore
 from ..analysis.scene import Scene
 from ..nets.grid import CELLS
 from .carry import Landmarks
-from .shots import DIM, WOBBLE, Camera, explained, follow
+from .shots import DIM, WOBBLE, Camera, explained, follow, median
 
 
 class Rule(NamedTuple):
@@ -46,6 +46,7 @@ class Keyframe:
     start: float  # when it begins to fade in
     fade: float
     scene: Scene
+    numbers: np.ndarray  # the scene's
     landmarks: Landmarks
 
 
@@ -88,8 +89,8 @@ def fade_by_rule(last: Camera, now: Camera) -> float | None:
     """The fade of the keyframe that this frame should become, if it should."""
     drift = now.exposure - last.exposure
     # The median ignores a fish that crosses a still scene.
-    moved = np.median(np.abs(now.cells - np.exp(drift)[:, None] * last.cells).mean(0)) / (now.cells.mean() + DIM)
-    change = moved + max(abs(drift.mean()) - WOBBLE, 0) + np.abs(drift - explained(drift)).max()
+    moved = median(np.abs(now.cells - np.exp(drift)[:, None] * last.cells).mean(0)) / (now.cells.mean() + DIM)
+    change = moved + max(np.abs(drift - (now.rebalanced - last.rebalanced)).max() - WOBBLE, 0)
     return next((rule.fade for rule in RULES if now.time - last.time >= rule.wait and change >= rule.change), None)
 
 
@@ -105,18 +106,17 @@ def steady_scene(keyframes: list[Keyframe], camera: Camera) -> tuple[Scene, floa
     weights = weigh(keyframes, camera.time)
     drift = camera.exposure - np.array([key.camera.exposure for key in keyframes])
     undo = np.exp(-explained(drift))
-    joined = Scene.join([key.scene for key in keyframes])
-    joined = joined._replace(matrix=joined.matrix * joined.matrix.new_tensor(undo[:, None]))
-    scene = joined.average(joined.matrix.new_tensor(weights))
-
-    urgent = joined.red_limit.new_tensor(np.minimum(URGENCY * weights, 1))
-    scene = scene._replace(red_limit=(joined.red_limit * urgent).amax(0, keepdim=True))
+    numbers = np.stack([key.numbers for key in keyframes])
+    numbers[:, :9] *= np.tile(undo, 3)  # the matrix
+    mean = weights.astype(np.float32) @ numbers
+    mean[-1] = (numbers[:, -1] * np.minimum(URGENCY * weights, 1)).max()  # the limit on red
+    scene = keyframes[0].scene.filled(mean)
 
     shares = np.maximum(weights - FAINT * weights.max(), 0)
     nearness = np.zeros(CELLS * CELLS)
     for index in shares.nonzero()[0]:
         nearness += shares[index] * keyframes[index].landmarks.carried(camera.cells * undo[index, :, None])
-    scene = scene._replace(nearness=scene.nearness.new_tensor(nearness / shares.sum()).view_as(scene.nearness))
+    scene.nearness.view(-1).copy_(torch.from_numpy(nearness / shares.sum()))
     return scene, weights @ np.exp(np.minimum(drift.mean(1) + WOBBLE, 0))
 
 
@@ -180,7 +180,7 @@ class Steadier:
         if keyframes:
             start = max(min(camera.time - lead, frame.previous), keyframes[0].camera.time, self.settled)
         landmarks = Landmarks(camera.cells, scene.nearness.flatten().cpu().numpy())
-        keyframes.append(Keyframe(camera, start, fade, scene, landmarks))
+        keyframes.append(Keyframe(camera, start, fade, scene, scene.numbers(), landmarks))
 
     def advance(self) -> tuple[Shot, Camera, Tensor]:
         """Take the next frame, with its shot's keyframes brought up to it."""
