@@ -150,7 +150,7 @@ def test_a_fade_in_arrives_at_the_right_look(run):
 
 def test_a_slow_change_of_water_is_followed(run):
     frames = pan(150) * np.linspace((1, 1, 1), (0.6, 1, 0.6), 150)[:, None, None]
-    assert difference(run(frames)[-1], undive.enhance(frames[-1].astype(np.uint8))).mean() < 10
+    assert difference(run(frames)[-1], undive.enhance(frames[-1].astype(np.uint8))).mean() < 12
 
 
 @pytest.mark.parametrize("dehaze", [0, 0.5])

@@ -10,6 +10,9 @@ import numpy as np
 CURVE_STEPS = range((127 - 40) << 7, ((127 + 6) << 7) + 2)
 CURVE_KNOTS = (np.array(CURVE_STEPS, np.uint32) << 16).view(np.float32)
 LUMINANCE = (0.2627, 0.6780, 0.0593)  # of BT.2020 light
+# Below this share of a pixel's brightest channel, another is mostly the rounding error of the gamut's conversion. The
+# steep foot of the SDR curve would turn that into blotches, so it is squared toward zero.
+FAINT_CHANNEL = 0.025
 IN_GAMUT = 0.25  # a channel that lay below BT.709's zero forgets that, once enhancing has raised it this far
 
 

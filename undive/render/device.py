@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..analysis.correction import Correction, places, restore
-from ..media.planes import CURVE_KNOTS, CURVE_STEPS, IN_GAMUT, LUMINANCE, Encoding, Planes
+from ..media.planes import CURVE_KNOTS, CURVE_STEPS, FAINT_CHANNEL, IN_GAMUT, LUMINANCE, Encoding, Planes
 from ..nets.enhancer import Networks
 from ..tensors import transform
 
@@ -53,7 +53,8 @@ def through_hdr(signal: Tensor, encoding: Encoding, enhance: Callable[[Tensor], 
     light = light * curve(1, (light * weights).sum(1))
     narrow = transform(gamut[0], light)
     excess = narrow.amax(1).clamp(min=1)
-    sdr = curve(2, narrow / excess)
+    trusted = (narrow / (FAINT_CHANNEL * narrow.amax(1) + 1e-12)).clamp(0, 1)
+    sdr = curve(2, trusted * narrow / excess)
     result = enhance(sdr)
     change = excess * (curve(3, result) - curve(3, sdr)) - narrow.clamp(max=0) * (result / IN_GAMUT).clamp(0, 1) ** 2
     light = (light + transform(gamut[1], change)).clamp(min=0)

@@ -13,7 +13,7 @@ from numba import njit
 from numpy import float32, ndarray, uint64
 
 from ..analysis.correction import DARKEST, DEEPEST, EPSILON, EVIDENCE, KNEE, LUMA, TOE, TOP
-from ..media.planes import CURVE_KNOTS, CURVE_STEPS, IN_GAMUT, LUMINANCE, Encoding
+from ..media.planes import CURVE_KNOTS, CURVE_STEPS, FAINT_CHANNEL, IN_GAMUT, LUMINANCE, Encoding
 from ..nets.grid import COEFFICIENTS
 
 BLOCK = 128  # pixels that share one search for the guide bins in use
@@ -147,7 +147,12 @@ def hdr_to_sdr(curves: ndarray, gamut: ndarray, signal: ndarray, light: ndarray,
     scale_by_luminance(curves[1], light, sdr[0])
     for x in range(sdr.shape[1]):
         r, g, b, excess = narrowed(gamut, light, x)
-        sdr[0, x], sdr[1, x], sdr[2, x] = r / excess, g / excess, b / excess
+        dim, trust = ONE / excess, ONE / (float32(FAINT_CHANNEL) * max(max(r, g), b) + float32(1e-12))
+        sdr[0, x], sdr[1, x], sdr[2, x] = (
+            dim * r * unit(trust * r),
+            dim * g * unit(trust * g),
+            dim * b * unit(trust * b),
+        )
     for c in range(3):
         curve(curves[2], sdr[c], ONE, sdr[c])
 
