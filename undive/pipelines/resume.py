@@ -43,7 +43,8 @@ class Stretch:
     end: int
     count: int  # of its frames
     correction: dict[str, str]  # of its last frame
-    size: list[int]  # that the source's frames were given
+    width: int  # that the source's frames were given
+    height: int
     damaged: bool  # the `Reading` so far
     restarted: bool
     sizes: list[list[int]]
@@ -60,7 +61,7 @@ class Picture:
         if self.written:
             latest = self.written[-1]
             self.seam = Seam(latest.time, latest.correction)
-            source.first = source.first.reformat(*latest.size)
+            source.first = source.first.reformat(latest.width, latest.height)
             reading.damaged, reading.restarted = latest.damaged, latest.restarted
             reading.sizes = {(width, height) for width, height in latest.sizes}
 
@@ -99,7 +100,8 @@ class Picture:
             end=(frame.pts or 0) + frame.duration,
             count=count,
             correction=as_text(correction),
-            size=[first.width, first.height],
+            width=first.width,
+            height=first.height,
             damaged=reading.damaged,
             restarted=reading.restarted,
             sizes=list(map(list, reading.sizes.copy())),  # another thread is still reading
