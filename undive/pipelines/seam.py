@@ -13,12 +13,12 @@ from ..analysis.correction import Correction
 from .conveyor import Timed
 
 EASING = 4  # seconds
-EASED = ("matrix", "backscatter", "grid", "brightness")
+EASED = ("matrix", "backscatter", "grid", "brightness", "red_limit")
 
 
 def as_text(correction: Correction) -> dict[str, str]:
-    arrays = {name: getattr(correction, name).cpu().float().numpy().astype("<f4") for name in EASED}
-    return {name: base64.b64encode(array.tobytes()).decode() for name, array in arrays.items()}
+    parts = {name: part for name in EASED if (part := getattr(correction, name)) is not None}
+    return {name: base64.b64encode(part.cpu().float().numpy().tobytes()).decode() for name, part in parts.items()}
 
 
 class Seam:
@@ -32,9 +32,12 @@ class Seam:
         """Call it for each frame in order."""
         if item.time == self.time:
             for name, text in self.old.items():
-                new = getattr(correction, name)
-                self.gaps[name] = new.new_tensor(np.frombuffer(base64.b64decode(text), "<f4")).view(new.shape) - new
+                old, new = np.frombuffer(base64.b64decode(text), np.float32), getattr(correction, name)
+                self.gaps[name] = new.new_tensor(old).view(new.shape) - new
         left = 1 - (item.time - self.time) / EASING
         if left <= 0:
             return correction
-        return correction._replace(**{name: getattr(correction, name) + left * gap for name, gap in self.gaps.items()})
+        parts = {name: getattr(correction, name) + left * gap for name, gap in self.gaps.items()}
+        if "red_limit" in parts:
+            parts["red_limit"] = parts["red_limit"].clamp(min=0)
+        return correction._replace(**parts)
