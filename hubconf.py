@@ -1,4 +1,4 @@
-"""The entry point for `torch.hub.load("suhas-srinath/undive", "undive", trust_repo=True)`."""
+"""The entry point for `torch.hub.load("OWNER/undive", "undive", trust_repo=True)`."""
 
 import typing
 

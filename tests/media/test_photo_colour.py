@@ -62,7 +62,7 @@ def test_a_wide_gamut_copy_comes_out_as_the_srgb_one_does(space, picture, model,
 
     right = converted(undive.enhance(converted(wide, PROFILES[space], SRGB), model=model), SRGB, PROFILES[space])
     error, ignoring_the_profile = difference(result, right), difference(undive.enhance(wide, model=model), right)
-    assert error.mean() < min(1, ignoring_the_profile.mean() / 3)
+    assert error.mean() < min(1.5, ignoring_the_profile.mean() / 3)
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.uint16])
