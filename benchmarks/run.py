@@ -1,6 +1,6 @@
 """Print the table in docs/benchmarks.md. Each ratio is against a baseline timed in the same run. Run it when idle.
 
-    python benchmarks/run.py CLIP [--only start video uhd photos frames]
+    python benchmarks/run.py CLIP [--avx2] [--only start video controls uhd photos frames]
 
 CLIP is real 1080p footage; every other input is made from it.
 """
@@ -23,6 +23,15 @@ from imageio_ffmpeg import get_ffmpeg_exe
 FFMPEG, UNDIVE = [get_ffmpeg_exe(), "-y", "-v", "error"], [sys.executable, "-m", "undive"]
 H264 = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18"]
 HEVC = ["-c:v", "libx265", "-preset", "veryfast", "-crf", "18", "-x265-params", "log-level=none"]
+CONTROLS = "--exposure 0.3 --warmth 0.2 --tint 0.1 --saturation 1.1 --water 0.5 --clarity 0.5 --dehaze 0.5".split()
+# These hold numba and torch to AVX2. The decoder and encoder are left as they are, in undive and in the baseline alike.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+sse4.2,+popcnt,+lzcnt,+movbe",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def row(work: str, ours: str, baseline: str = "", ratio: float = 0) -> None:
@@ -62,16 +71,19 @@ def transcode(name: str, clip: Path, folder: Path, seconds: float, codec: list[s
 
 def video(clip: Path, folder: Path) -> None:
     transcode("1080p", clip, folder, 45, H264, "")
-    transcode("1080p", clip, folder, 4.5, H264, "")
     transcode("480p", clip, folder, 45, H264, "scale=854:480")
 
 
+def controls(clip: Path, folder: Path) -> None:
+    command(*FFMPEG, "-stream_loop", -1, "-i", clip, "-t", 15, "-an", "-c", "copy", source := folder / "controls.mp4")
+    plain, graded = (command(*UNDIVE, "enhance", source, "--overwrite", "--quiet", *more)[0] for more in ([], CONTROLS))
+    row("15 s of 1080p with every control on", f"{graded:.1f} s", f"the defaults: {plain:.1f} s", graded / plain)
+
+
 def uhd(clip: Path, folder: Path) -> None:
-    transcode("4K 8-bit H.264", clip, folder, 1.5, H264, "scale=3840:2160")
-    transcode("4K 8-bit H.264", clip, folder, 15, H264, "scale=3840:2160")
+    transcode("4K 8-bit H.264", clip, folder, 6, H264, "scale=3840:2160")
     filters = "scale=3840:2160:out_range=tv,format=yuv420p10le"
-    transcode("4K 10-bit HEVC", clip, folder, 4, HEVC, filters)
-    transcode("4K 10-bit HLG", clip, folder, 2, HEVC, filters + ",setparams=color_trc=arib-std-b67")
+    transcode("4K 10-bit HLG", clip, folder, 1, HEVC, filters + ",setparams=color_trc=arib-std-b67")
 
 
 def start(clip: Path, folder: Path) -> None:
@@ -87,7 +99,7 @@ def start(clip: Path, folder: Path) -> None:
 
 def photos(clip: Path, folder: Path) -> None:
     resave = "import sys, pathlib, PIL.Image as I\nfor p in pathlib.Path(sys.argv[1]).iterdir(): I.open(p).save(sys.argv[2], quality=95)"  # noqa: E501
-    for name, size, count in ("640x480", "640:480", 600), ("12-megapixel", "4000:3000", 100):
+    for name, size, count in ("640x480", "640:480", 600), ("12-megapixel", "4000:3000", 40):
         (inputs := folder / name).mkdir()
         scale = "-vf", f"scale={size},noise=alls=6:allf=t", "-q:v", 2
         command(*FFMPEG, "-stream_loop", -1, "-i", clip, "-frames", count, *scale, inputs / "%d.jpg")
@@ -107,6 +119,7 @@ def frames(clip: Path, _: Path) -> None:
     from undive.media import colour
     from undive.media.source import Reading, Source
     from undive.options import Look
+    from undive.pipelines.threads import single_threaded_torch
     from undive.render.frames import render_planes
     from undive.render.thumbnail import thumbnail
 
@@ -120,6 +133,10 @@ def frames(clip: Path, _: Path) -> None:
     for threads in sorted({1, torch.get_num_threads()}):
         taken = median(timings(partial(render_planes, planes, target, correction, model, threads), 100))
         row(f"Rendering a 1080p frame, YUV to YUV, on {model.device}, {threads} thread(s)", f"{taken:.1f} ms")
+
+    with single_threaded_torch():
+        taken = median(timings(partial(Analyser(model, Look()).analyse, thumbnail(planes, 128).to(model.device))))
+    row("A keyframe's analysis, 1 thread", f"{taken:.1f} ms")
 
     stream, feed, matrix = undive.Stream(model=model), iter(pictures), np.eye(3, dtype=np.float32)
     plain = median(timings(lambda: (pictures[0] @ matrix).clip(0, 255).astype(np.uint8)))
@@ -135,11 +152,14 @@ def frames(clip: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, video, uhd, photos, frames)}
+    parts = {part.__name__: part for part in (start, video, controls, uhd, photos, frames)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--avx2", action="store_true", help="use no later instructions, as on most laptops")
     args = parser.parse_args()
+    if args.avx2:
+        os.environ.update(AVX2)
     print("| Work | undive | Baseline | Time, against it |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         command(*UNDIVE, "enhance", args.clip, "--end", 0.1, "-o", folder, "--quiet")  # fill the kernel's cache

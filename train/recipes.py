@@ -45,4 +45,6 @@ SPATIAL = SpatialRecipe(
     smoothness=0.02, tone=1.0, truth=2.5, mask=1.0, nearness=1.0,
     framing=1.0, halo=0.5, water=0.8, blotches=3.0, purple=3.0,
 )  # fmt: skip
-TEMPORAL = TemporalRecipe(**asdict(replace(SPATIAL, lr=1e-4, steps=300, seed=1)), temporal=2.0, clip_share=0.125)
+TEMPORAL = TemporalRecipe(
+    **asdict(replace(SPATIAL, lr=4e-4, steps=1200, seed=1, tone=1.6)), temporal=2.0, clip_share=0.125
+)

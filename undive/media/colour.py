@@ -40,8 +40,8 @@ def planar(layout: VideoFormat) -> str:
     """The nearest format that has one channel a plane, in the machine's integers."""
     if re.fullmatch(r"(yuv[aj]?4\d\dp|gbra?p|gray)((9|1\d)le)?", layout.name):
         return layout.name
-    alpha, bits = "a" * has_alpha(layout), depth(layout)
-    deep = "" if bits <= 8 else "10le" if bits == 10 else "16le"
+    alpha = "a" if has_alpha(layout) else ""
+    deep = {8: "", 10: "10le"}.get(max(depth(layout), 8), "16le")
     if is_rgb(layout):
         return f"gbr{alpha}p{deep}"
     chroma = {(2, 2): 420, (2, 1): 422}.get(subsampling(layout), 444)
