@@ -5,7 +5,7 @@ set -euo pipefail
 data=$1 prepared=$2 prior=$3 out=$4
 shift 4
 clips=("$@")
-common=(--pairs "$prepared/train/pairs" --air "$prepared/train/air" --batch 8)
+common=(--pairs "$prepared/train/pairs" --air "$prepared/train/air" --batch 8 --tone 1 --simulated 0.33 --shallows 0)
 
 spatial() { python train/spatial.py "${common[@]}" --steps 250 -o "$out/$1" "${@:2}"; }
 temporal() {

@@ -36,7 +36,7 @@ def test_empty_water_stays_water(water, sigma, size):
     frame = np.random.default_rng(0).normal(water, sigma, (*size, 3)).clip(0, 255).astype(np.uint8)
     result = undive.enhance(frame)
     assert (result.std((0, 1)) <= 4 * frame.std((0, 1))).all()
-    assert difference(result.mean((0, 1)), water).max() < 25
+    assert difference(result.mean((0, 1)), frame.mean((0, 1))).max() < 25
 
 
 def test_black_stays_black():

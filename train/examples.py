@@ -40,7 +40,7 @@ class Examples:
     def choose(self, rng: np.random.Generator) -> Example:
         recipe, chance = self.recipe, rng.random()
         if self.air and chance < recipe.simulated:
-            return Example(SIMULATED, *simulate(self.air, recipe.size, rng))
+            return Example(SIMULATED, *simulate(self.air, recipe.size, rng, shallow=chance < recipe.shallows))
         pairs = self.sets[rng.choice(len(self.sets), p=np.divide(self.shares, sum(self.shares)))]
         pair = pairs[rng.integers(len(pairs))]
         if not recipe.augment:

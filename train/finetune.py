@@ -16,7 +16,7 @@ from undive import UnDIVE
 # The references alone say what the colours should be. What keeps the model steady and robust stays on.
 QUICK = replace(
     TEMPORAL, batch=8, lr=7e-4, steps=500, save_every=100,
-    simulated=0.0, unchanged=0.0, log_curves=0.0, over_under=0.0,
+    simulated=0.0, shallows=0.0, unchanged=0.0, log_curves=0.0, over_under=0.0,
     truth=0.0, mask=0.0, nearness=0.0, water=0.0, blotches=0.0, purple=0.0, framing=0.2,
 )  # fmt: skip
 PRESETS = {"quick": QUICK}

@@ -13,6 +13,7 @@ class SpatialRecipe(Recipe):
     augment: bool = False
     # Shares of the examples.
     simulated: float = 0.0  # these need --air
+    shallows: float = 0.0  # counted among the simulated
     unchanged: float = 0.0  # flat, dark, pale and distant scenes, and photos taken in air
     overlays: float = 0.0
     log_curves: float = 0.0
@@ -46,5 +47,7 @@ SPATIAL = SpatialRecipe(
     framing=1.0, halo=0.5, water=0.8, blotches=3.0, purple=3.0,
 )  # fmt: skip
 TEMPORAL = TemporalRecipe(
-    **asdict(replace(SPATIAL, lr=4e-4, steps=1200, seed=1, tone=1.6)), temporal=2.0, clip_share=0.125
+    **asdict(replace(SPATIAL, lr=4e-4, steps=1200, seed=1, tone=1.6, simulated=0.4, shallows=0.1)),
+    temporal=2.0,
+    clip_share=0.125,
 )

@@ -95,10 +95,14 @@ def arrange(photos: list[Still], size: int, rng: np.random.Generator) -> tuple[n
     return surface.clip(0, 1), distance / distance.min()
 
 
-def simulate(photos: list[Still], size: int, rng: np.random.Generator) -> Simulated:
-    truth, distance = arrange(photos, size, rng)
+def simulate(photos: list[Still], size: int, rng: np.random.Generator, shallow: bool = False) -> Simulated:
+    """A `shallow` scene is one photo as it is, so that only its cast tells it from those that should not change."""
+    if shallow:
+        truth, distance = photo_crop(photos, size, rng), np.ones((size, size), "f")
+    else:
+        truth, distance = arrange(photos, size, rng)
     linear = truth**GAMMA
-    optics = random_optics(rng, float(linear.mean()))
+    optics = random_optics(rng, float(linear.mean()), shallow)
     step = (np.log(distance) * ((len(RANGES) - 1) / np.log(RANGES[-1]))).astype(int).clip(0, len(RANGES) - 1)
     glow = np.exp(rng.uniform(0, 1.2) * np.linspace(0.5, -0.5, size, dtype="f"))[:, None, None]  # daylight is above
     seen = np.einsum("yxij,yxj->yxi", optics.matrices.take(step, 0), linear) + glow * optics.veils.take(step, 0)

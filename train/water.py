@@ -45,17 +45,19 @@ def sensor(rng: np.random.Generator) -> np.ndarray:
     return curves / curves.sum(1, keepdims=True)
 
 
-def random_optics(rng: np.random.Generator, albedo: float) -> Optics:
-    """Some water, some light and some camera. `albedo` is the scene's mean."""
+def random_optics(rng: np.random.Generator, albedo: float, shallow: bool) -> Optics:
+    """Some water, some light and some camera. `albedo` is the scene's mean, and `shallow` water is a pool's."""
     kind = np.clip(rng.normal(3, 2.1), 0, len(ATTENUATION) - 1.001)
+    kind = kind / 3 if shallow else kind
     diffuse = ATTENUATION[int(kind)] + kind % 1 * (ATTENUATION[int(kind) + 1] - ATTENUATION[int(kind)])
     scattering = rng.uniform(0.03, 0.3) * (1 + 0.4 * max(kind - 4, 0)) * (BANDS / 550) ** -rng.uniform(0, 2)
+    scattering = scattering / 5 if shallow else scattering
     beam = 0.85 * diffuse + scattering
     nearest = min(np.exp(rng.uniform(np.log(0.4), np.log(4))), rng.uniform(0.1, 0.8) / beam.min())
     if rng.random() < 0.15:  # nothing is near
         nearest = rng.uniform(1, 2.5) / beam.min()
     through = np.exp(-beam * nearest * RANGES[:, None])
-    daylight = np.exp(-diffuse * min(22, 3.2 / diffuse.min()) * rng.random())
+    daylight = np.exp(-diffuse * min(3 if shallow else 22, 3.2 / diffuse.min()) * rng.random())
     daylight /= daylight.max()
     light, veil = daylight * np.ones_like(through), daylight * scattering / beam
     veil *= albedo * rng.uniform(0.15, 1.1) * daylight.mean() / veil.mean()

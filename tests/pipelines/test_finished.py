@@ -65,21 +65,20 @@ def test_the_weights_hash_follows_training_in_place(model):
     assert weights_hash(trained) != weights_hash(model)
 
 
-def test_a_new_option_counts_and_a_path_counts_by_its_content(card, model):
+def test_a_new_option_counts_and_a_look_counts_by_its_content(card, model):
     @dataclass(frozen=True, kw_only=True)
     class Later(Options):
         amount: float = option(0.0, "a number", (0, 1))
-        like: str | Path | None = option(None, "a path")
 
     def noted(**options):
-        return Recipe.of(model, Later(**options)).options
+        return Recipe.of(model, Later(**options), []).options
 
     assert noted(quiet=True, overwrite=True, device="cpu") == {} and noted(amount=1) == {"amount": "1.0"}
     first, same, other = shoot(card / "a.png"), shoot(card / "b.png"), shoot(card / "c.png", 1)
-    assert noted(like=first) == noted(like=str(same)) != noted(like=other)
-    whole_folder = noted(like=card)
+    assert noted(look=first) == noted(look=str(same)) != noted(look=other)
+    whole_folder = noted(look=card)
     shoot(same, 2)
-    assert noted(like=card) != whole_folder and "card" not in str(whole_folder)
+    assert noted(look=card) != whole_folder and "card" not in str(whole_folder)
 
 
 @pytest.mark.parametrize("size", [1, 16_385, 200_000, 5_000_000])

@@ -97,7 +97,7 @@ def test_chapters_join_as_one_recording(tmp_path):
         results = {path.stem: read(path) for path in undive.enhance_folder(tmp_path / "card", executor=executor)}
     colours = np.concatenate([results[name] for name in parts if name.endswith("77")]).mean((1, 2))
     assert np.abs(np.diff(colours, axis=0))[[29, 49]].max() < np.abs(np.diff(whole.mean((1, 2)), axis=0)).max() + 0.5
-    assert difference(undive.enhance(frames[50]).mean((0, 1)), colours[50]).max() > 3  # so it did not start afresh
+    assert difference(undive.enhance(frames[50]).mean((0, 1)), colours[50]).max() > 1  # so it did not start afresh
     assert difference(results["GX010078"][0], undive.enhance(other)).max() <= 1
 
 

@@ -22,7 +22,10 @@ def margin(lines: Tensor) -> Tensor:
 def find_picture(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
     """The centre and half-size, each (B, 2) as x and y in [-1, 1], of the picture within (B, 3, n, n)."""
     grey = thumbnail.detach().amax(1)
-    left, top, right, bottom = (margin(side) / grey.shape[1] for side in (grey.mT, grey, grey.mT.flip(1), grey.flip(1)))
+    left, top, right, bottom = (
+        margin(side) / grey.shape[1]
+        for side in (grey.transpose(-1, -2), grey, grey.transpose(-1, -2).flip(1), grey.flip(1))
+    )
     before, after = torch.stack([left, top], 1), torch.stack([right, bottom], 1)
     half = 1 - before - after
     return torch.where(half > 0.15, before - after, 0), torch.where(half > 0.15, half, 1)

@@ -17,7 +17,7 @@ class Guide(nn.Module):
             self.out.weight[0, 0], self.out.bias[0] = 6, -5.7
 
     def forward(self, direct: Tensor) -> Tensor:
-        return self.out(F.relu(self.hidden(direct.movedim(1, -1)))).sigmoid().movedim(-1, 1)
+        return self.out(F.relu(self.hidden(direct.movedim(1, 3)))).sigmoid().movedim(3, 1)
 
     def table(self) -> Tensor:
         """For the kernel, (units, 5): the red, green and blue weights, the bias and the output weight of each unit."""

@@ -48,10 +48,12 @@ class Attention(nn.Module):
         to_out = self.out.weight.flatten(1)
         if self.linear:
             # Pooling over positions first lets the value and output projections act on a few rows, not on every pixel.
-            pooled = ((to_k @ tokens.mT).softmax(2) @ tokens).unflatten(1, (HEADS, -1))
-            context = pooled @ to_v.unflatten(0, (HEADS, -1)).mT @ to_out.T.unflatten(0, (HEADS, -1))
-            q = (to_q @ tokens.mT).unflatten(1, (HEADS, -1)).softmax(2)  # along pixels in memory, which is faster
-            mixed = q.flatten(1, 2).mT @ (context.flatten(1, 2) * self.head_width**-0.5)
+            pooled = ((to_k @ tokens.transpose(-1, -2)).softmax(2) @ tokens).unflatten(1, (HEADS, -1))
+            context = pooled @ to_v.unflatten(0, (HEADS, -1)).transpose(-1, -2) @ to_out.T.unflatten(0, (HEADS, -1))
+            q = (
+                (to_q @ tokens.transpose(-1, -2)).unflatten(1, (HEADS, -1)).softmax(2)
+            )  # along pixels in memory, which is faster
+            mixed = q.flatten(1, 2).transpose(-1, -2) @ (context.flatten(1, 2) * self.head_width**-0.5)
         else:
             q, k, v = (F.linear(tokens, w).unflatten(2, (HEADS, -1)).transpose(1, 2) for w in (to_q, to_k, to_v))
             mixed = F.linear(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2), to_out)
