@@ -10,6 +10,7 @@ from ..nets.grid import CELLS
 LIKENESS = 0.25  # of the spread of the keyframe's colours: cells further apart than this are not alike
 REACH = 0.2  # of the frame
 PLACES = np.indices((CELLS, CELLS), np.float32).reshape(2, -1) / np.float32(CELLS * REACH)
+CHEQUERED = np.indices((CELLS, CELLS)).sum(0).flatten() % 2 == 0  # half of the cells do as well, in half of the time
 
 
 class Landmarks:
@@ -17,15 +18,16 @@ class Landmarks:
 
     def __init__(self, cells: np.ndarray, nearness: np.ndarray) -> None:
         self.scale = 1 / (LIKENESS * np.sqrt(cells.var(1).sum()) + 0.01)
-        self.points, self.nearness = self.locate(cells), nearness
-        self.squares = np.square(self.points).sum(0)
+        self.points = self.locate(cells)
+        self.chosen, self.nearness = self.points[:, CHEQUERED], nearness[CHEQUERED]
+        self.squares = np.square(self.chosen).sum(0)
         self.detail = nearness - self.look_up(self.points)  # what colour and place do not explain
 
     def locate(self, cells: np.ndarray) -> np.ndarray:
         return np.concatenate([self.scale * cells, PLACES], dtype=np.float32)
 
     def look_up(self, points: np.ndarray) -> np.ndarray:
-        likeness = self.points.T @ (2 * points) - self.squares[:, None]  # the rest of the distance is the same for all
+        likeness = self.chosen.T @ (2 * points) - self.squares[:, None]  # the rest of the distance is the same for all
         likeness -= likeness.max(0)
         weights = np.exp(np.maximum(likeness, -30, out=likeness), out=likeness)  # smaller numbers are slow
         return self.nearness @ weights / weights.sum(0)

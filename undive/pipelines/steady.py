@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 RULES = (Rule(wait=0.15, change=0.2, fade=0.6), Rule(wait=0.5, change=0.012, fade=1.5), Rule(wait=2, change=0, fade=16))
 NEW_COLOURS = 0.5  # a change in the frame's mix of colours, against their spread, that calls for a look at it
 TOO_FAR, FAR_TOO_FAR = 13 / 255, 24 / 255  # from its own still, over the frame or over a third: the look must catch up
-CATCH_UP = 0.3  # seconds
+CATCH_UP, EARLIEST = 0.3, 0.4  # seconds after that frame by which it has, and before it at which a file may begin to
 FAILING_LIGHT = 0.1  # this far below its recent exposure, the picture is fading out
 LONGEST_FADE = 3  # seconds
 URGENCY = 20  # a limit on red is whole once its keyframe has the inverse of this weight
@@ -173,7 +173,8 @@ class Steadier:
     def admit(self, frame: Candidate, scene: Scene) -> None:
         keyframes, camera, fade, lead = frame.shot.keyframes, frame.camera, frame.fade, self.lead
         if keyframes and self.is_too_far(keyframes, camera, scene):
-            fade, lead = CATCH_UP, min(lead, CATCH_UP / 2)
+            lead = min(lead, EARLIEST)
+            fade = lead + CATCH_UP
         if fade is None:
             return
         start = camera.time

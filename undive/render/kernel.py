@@ -286,12 +286,11 @@ def illuminate(cells: ndarray, recipe: Recipe, z: ndarray, direct: ndarray, lit:
 @jit
 def divide(direct: ndarray, recipe: Recipe, lit: ndarray) -> None:
     """Equation 4, into `lit`."""
+    least, most, hard = recipe.least, recipe.most, ZERO if recipe.soft else ONE
     for c in range(3):
-        for x in range(direct.shape[1]):
-            illumination = min(max(lit[c, x], recipe.least), recipe.most)
-            if not recipe.soft:
-                illumination = max(illumination, direct[c, x])
-            lit[c, x] = direct[c, x] / (illumination + float32(EPSILON))
+        row, light = direct[c], lit[c]
+        for x in range(len(row)):
+            light[x] = row[x] / (max(min(max(light[x], least), most), hard * row[x]) + float32(EPSILON))
 
 
 @jit
@@ -313,9 +312,9 @@ def limit_red(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
 @jit
 def expose(rgb: ndarray, recipe: Recipe, result: ndarray) -> None:
     for c in range(3):
-        gain = recipe.gain[c]
-        for x in range(rgb.shape[1]):
-            result[c, x] = shoulder(gain * result[c, x], unit(rgb[c, x]))
+        gain, row, seen = recipe.gain[c], result[c], rgb[c]
+        for x in range(len(row)):
+            row[x] = shoulder(gain * row[x], unit(seen[x]))
 
 
 @jit
