@@ -79,6 +79,14 @@ def test_a_grey_animal_in_open_water_does_not_rust():
     assert (result[~body, 1:].max(1) - result[~body, 0]).min() > 25  # and its water is neither grey nor purple
 
 
+def test_water_around_a_faint_blur_stays_blue():
+    y, x = np.mgrid[:180, :320]
+    blur = np.exp(-(((x - 70) / 70) ** 2) - ((y - 125 + x / 6) / 10) ** 2)[..., None]
+    picture = (np.linspace((75, 140, 200), (55, 110, 160), 180)[:, None] + blur * (25, 25, -25)).astype(np.uint8)
+    water = undive.enhance(picture)[60:, 200:].mean((0, 1))
+    assert water[2] - water[0] > 50
+
+
 def test_nothing_is_newly_clipped_or_crushed():
     picture = (0.3 * sample.underwater(0) + 0.7 * np.array([30, 110, 120])).astype(np.uint8)
     picture[200:210, 200:210], picture[200:210, 300:310] = (150, 235, 235), (12, 30, 35)

@@ -20,7 +20,8 @@ from undive import UnDIVE
 from undive.analysis.correction import restore
 from undive.analysis.letterbox import window
 from undive.analysis.rust import with_red_limit
-from undive.analysis.scene import find_scene
+from undive.analysis.scene import find_scene, unobscured
+from undive.nets.mask import fill
 from undive.nets.prior import AUTHORS_WIDTHS, NARROW_WIDTHS
 from undive.weights import convert, store
 
@@ -36,7 +37,7 @@ class Spatial(nn.Module):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         model, raw, reference = self.model, batch["raw"], batch["reference"]
         overlays = model.mask(batch["thumbnail"]) if model.mask else None
-        scene = find_scene(model, batch["thumbnail"], overlays)
+        scene = find_scene(model, batch["thumbnail"] if overlays is None else fill(batch["thumbnail"], overlays))
         if model.brown is not None and model.brown.requires_grad:  # otherwise the losses must see the red
             scene = with_red_limit(scene, batch["clean"], model)
         correction = scene.correction()
@@ -73,7 +74,7 @@ class Spatial(nn.Module):
         count = max(round(REFRAMED * len(result)), 1)
         half = (0.6 + 0.6 * torch.rand(count, 2, device=result.device)).clamp(max=1)
         centre = (1 - half) * torch.randn_like(half).sign()
-        scene = find_scene(self.model, window(batch["clean"][:count], centre, half))
+        scene = find_scene(self.model, unobscured(self.model, window(batch["clean"][:count], centre, half)))
         raw, wide = (window(pictures[:count], centre, half, "nearest") for pictures in (batch["raw"], result))
         return F.l1_loss(restore(raw, scene.correction(), self.model)[0], wide)
 

@@ -19,7 +19,7 @@ from loop import Batch, fit, parse, run
 from recipes import TEMPORAL, TemporalRecipe
 from undive import UnDIVE
 from undive.analysis.correction import restore
-from undive.analysis.scene import find_scene
+from undive.analysis.scene import find_scene, unobscured
 from undive.tensors import area_means
 
 PRESETS = {"bundled": TEMPORAL, "paper": TemporalRecipe(batch=24, lr=1e-4, size=512, epochs=100, decay=False)}
@@ -33,7 +33,8 @@ class Temporal(spatial.Spatial):
         self.flow = flow
 
     def enhance(self, frames: Tensor) -> Tensor:
-        correction = find_scene(self.model, area_means(frames, self.model.config.size)).correction()
+        thumbnails = unobscured(self.model, area_means(frames, self.model.config.size))
+        correction = find_scene(self.model, thumbnails).correction()
         return restore(area_means(frames, frames.shape[2] // self.recipe.stride), correction, self.model)[0]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

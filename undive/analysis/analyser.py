@@ -13,8 +13,9 @@ from ..weights import borrowed
 from . import backscatter, letterbox
 from .correction import Correction
 from .grade import graded
+from .open_water import keeping_water
 from .rust import with_red_limit
-from .scene import Scene, colour_nearness, find_scene
+from .scene import Scene, colour_nearness, find_scene, unobscured
 
 SLOWTV_SIZE = 512
 
@@ -58,8 +59,11 @@ class Analyser:
         centre, half = letterbox.find_picture(thumbnail)
         picture = letterbox.window(thumbnail, centre, half, "nearest")
         size = networks.config.size
-        scene = find_scene(networks, picture if self.size == size else area_means(picture, size))
-        scene = with_red_limit(scene, picture, networks)
+        clear = unobscured(networks, picture if self.size == size else area_means(picture, size))
+        scene = find_scene(networks, clear)
+        if networks.nearness:
+            scene = keeping_water(scene, clear)
+        scene = with_red_limit(scene, clear, networks)
         if self.look.dehaze:
             scene = self.with_haze(scene, picture.detach())
 

@@ -10,6 +10,7 @@ from ..nets.enhancer import Networks
 from ..options import Look
 from ..tensors import transform
 from .correction import Correction, Grade, luma, restore
+from .open_water import ramp
 from .scene import Scene
 
 GAMMA = 2.2  # of the values that are corrected
@@ -20,7 +21,8 @@ DETAIL = 0.07  # of the frame: how far around a pixel clarity looks
 EDGE = 0.04  # of white: a spread this far beyond the picture's texture is an edge, which must get no halo
 WATER_REACH = 0.25  # of the frame: how far around a pixel dehaze looks for the water's brightness
 FAINTEST_WATER = 0.03  # a colour that leans this far toward the water's hue is water
-SURFACE, DISTANT = 0.8, 0.45  # nearness from which `water` does nothing, and up to which it does all
+DISTANT = (0.8, 0.45)  # nearness from which `water` does nothing, and up to which it does all
+LIKE_WATER = (0.15, 0.07)  # and the same for the difference from the water's colour
 
 
 def blurred(maps: Tensor, reach: float) -> Tensor:
@@ -77,13 +79,20 @@ def water_hue(scene: Scene, networks: Networks) -> Tensor:
     return lean / (lean.norm(dim=1, keepdim=True) + 0.01)
 
 
-def grade_of(scene: Scene, look: Look, networks: Networks, locked: bool) -> Grade:
+def where_water_is(scene: Scene, thumbnail: Tensor) -> Tensor:
+    """What is far, and what has the far water's colour: nearness is coarse, and would leave a rim around a subject."""
+    cells = F.avg_pool2d(thumbnail, thumbnail.shape[2] // scene.nearness.shape[2])
+    ours, waters = (c / (c.mean(1, keepdim=True) + 0.05) for c in (cells, scene.water[..., None, None]))
+    alike = F.max_pool2d(ramp((ours - waters).abs().amax(1, keepdim=True), LIKE_WATER), 3, 1, 1)
+    return ramp(scene.nearness, DISTANT).maximum(alike)
+
+
+def grade_of(scene: Scene, thumbnail: Tensor, look: Look, networks: Networks, locked: bool) -> Grade:
     logarithms = [look.warmth * yellow + look.tint * magenta for yellow, magenta in zip(YELLOW, MAGENTA, strict=True)]
     gain = scene.water.new_tensor([2 ** (look.exposure / GAMMA) * math.exp(each) for each in logarithms])
     hue = water_hue(scene, networks) if look.water < 1 else torch.zeros_like(scene.water)
-    distant = ((SURFACE - scene.nearness) / (SURFACE - DISTANT)).clamp(0, 1)
-    if locked:  # every place is alike, so water is known by its colour alone
-        distant = torch.ones_like(distant)
+    # Under a lock every place is alike, so water is known by its colour alone.
+    distant = torch.ones_like(scene.nearness) if locked or look.water == 1 else where_water_is(scene, thumbnail)
     return Grade(gain.expand_as(hue), look.saturation, hue / FAINTEST_WATER, (1 - look.water) * distant)
 
 
@@ -94,5 +103,5 @@ def graded(scene: Scene, thumbnail: Tensor, look: Look, networks: Networks, lock
         if look.clarity or look.dehaze:
             correction = with_contrast(correction, scene, thumbnail, look)
         if look.exposure or look.warmth or look.tint or look.saturation != 1 or look.water != 1:
-            correction = correction._replace(grade=grade_of(scene, look, networks, locked))
+            correction = correction._replace(grade=grade_of(scene, thumbnail, look, networks, locked))
     return correction

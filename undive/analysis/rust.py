@@ -11,25 +11,14 @@ from torch import Tensor
 from ..nets.enhancer import Networks
 from ..nets.nearness import SIDE, weighted_mean
 from .correction import EVIDENCE, restore
+from .open_water import featureless, ramp
 from .scene import Scene
 
 # Each runs from where the red is believed to where it is not.
 RUSTY = (0.1, 0.35)  # the share of the subject that comes out red
 APART = (0.12, 0.22)  # how much more of its red the subject has kept than the rest of the picture
 ALONE = (0.4, 0.6)  # the share of the picture that has no texture
-SMOOTH = 0.012  # detail, against brightness
 STRICTEST = 1.7  # the limit, in inverse browns
-
-
-def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
-    return ((values - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
-
-
-def featureless(seen: Tensor) -> Tensor:
-    """(B, 1): the share of each picture that has no texture."""
-    grey = seen.mean(1, keepdim=True)
-    detail = (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs() / (grey + 0.1)
-    return (1.5 - detail / SMOOTH).clamp(0, 1).mean((2, 3))
 
 
 def with_red_limit(scene: Scene, picture: Tensor, networks: Networks) -> Scene:

@@ -113,10 +113,13 @@ def with_head(networks: Networks, head: Head, picture: Tensor) -> Scene:
     return Scene(matrix, veils, grids, nearness, colours.far, *torch.zeros_like(veil[:, :2]).unbind(1))
 
 
-def find_scene(networks: Networks, picture: Tensor, overlays: Tensor | None = None) -> Scene:
-    """`picture` is (B, 3, size, size), upright and without bars. Training passes the mask's logits, which it has."""
+def unobscured(networks: Networks, picture: Tensor) -> Tensor:
+    """With any overlays painted over."""
+    return picture if networks.mask is None else fill(picture, networks.mask(picture))
+
+
+def find_scene(networks: Networks, picture: Tensor) -> Scene:
+    """`picture` is (B, 3, size, size): upright, without bars, and `unobscured`."""
     if networks.head is None:
         return as_the_authors(networks, picture)
-    if networks.mask is not None:
-        picture = fill(picture, networks.mask(picture) if overlays is None else overlays)
     return with_head(networks, networks.head, picture).weaken(content(picture))
