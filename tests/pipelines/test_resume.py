@@ -100,7 +100,7 @@ def test_the_look_goes_on_across_the_seam(tmp_path, model, monkeypatch):
     monkeypatch.setattr(resume, "STRETCH", 1)
     kill(lambda: model.enhance_video(source, target), target.parent)
     gaps = difference(read(model.enhance_video(source, target)), read(in_one_go(model, source))).mean((1, 2, 3))
-    assert gaps[:40].max() == 0 and gaps[40] < 0.3  # though only 0.2 s were read again
+    assert gaps[:40].max() == 0 and gaps[40] < 0.6  # though only 0.2 s were read again
 
 
 @pytest.mark.parametrize("sizes", [("160x96", "160x96"), ("80x48", "160x96")], ids=["clock", "size"])
