@@ -7,6 +7,7 @@ from PIL import Image
 from torch import Tensor
 
 from data import Pair, crop_box, tensor
+from undive.tensors import roughness
 
 
 def noise(rng: np.random.Generator, *shape: int) -> Tensor:
@@ -41,8 +42,7 @@ def reframed(pair: Pair, size: int, rng: np.random.Generator) -> tuple[Tensor, T
 def textured(raw: Tensor) -> Tensor:
     """(1, size, size), from 0 where there is nothing to see to 1 on any surface with some detail."""
     grey = F.adaptive_avg_pool2d(raw[None], 64).mean(1, keepdim=True)
-    detail = (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs()
-    nearby = F.avg_pool2d(F.avg_pool2d(detail, 4), 3, 1, 1, count_include_pad=False)
+    nearby = F.avg_pool2d(F.avg_pool2d(roughness(grey), 4), 3, 1, 1, count_include_pad=False)
     return F.interpolate((nearby / 0.003 - 0.3).clamp(0, 1), raw.shape[1:], mode="bilinear")[0]
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from undive.analysis.correction import restore
 from undive.analysis.scene import Scene
 from undive.nets.enhancer import Networks
+from undive.tensors import roughness
 
 COLOUR_OVER_BRIGHTNESS = 6
 LIVELIER = 1.05  # the labels are averages of several models' results, and so a little flat
@@ -44,9 +45,7 @@ def wetness(picture: Tensor) -> Tensor:
 
 def open_water(picture: Tensor, nearness: Tensor) -> Tensor:
     """From 0 to 1, (B, 1, H, W): what is far and has no texture. With less texture, it may be labelled nearer."""
-    grey = picture.mean(1, keepdim=True)
-    around = F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)
-    texture = F.avg_pool2d((grey - around).abs(), 5, 1, 2, count_include_pad=False)
+    texture = F.avg_pool2d(roughness(picture.mean(1, keepdim=True)), 5, 1, 2, count_include_pad=False)
     return (3 - 2 * (nearness / 0.6 + texture / 0.02)).clamp(0, 1)
 
 

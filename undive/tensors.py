@@ -41,6 +41,11 @@ def area_means(picture: Tensor, side: int) -> Tensor:
         return shares(side, picture.shape[2], picture) @ picture @ shares(side, picture.shape[3], picture).T
 
 
+def roughness(grey: Tensor) -> Tensor:
+    """How far each pixel of (B, 1, H, W) is from the mean of the nine around it."""
+    return (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs()
+
+
 def warp(picture: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
     """Equation 9: result(p) = picture(p + flow(p)), for a flow (B, 2, H, W) of x and y in pixels."""
     height, width = picture.shape[2:]

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .correction import places
+
 BLACK = 0.08  # bars encoded in the wrong range sit at 16/255
 
 
@@ -33,8 +35,5 @@ def find_picture(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
 
 def window(maps: Tensor, centre: Tensor, half: Tensor, mode: str = "bilinear") -> Tensor:
     """Resample (B, C, h, w) so that the given rectangle fills it. One that reaches outside repeats the border."""
-    height, width = maps.shape[2:]
-    x, y = ((2 * torch.arange(n, device=maps.device) + 1) / n - 1 for n in (width, height))
-    where = torch.stack([x.expand(height, width), y[:, None].expand(height, width)], -1)
-    where = centre[:, None, None] + half[:, None, None] * where
+    where = centre[:, None, None] + half[:, None, None] * places(maps)
     return F.grid_sample(maps.float(), where, mode, "border", align_corners=False)

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..nets.nearness import SIDE
+from ..tensors import roughness
 from .scene import Scene
 
 SMOOTH = 0.012  # detail, against brightness
@@ -19,7 +20,7 @@ def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
 def detail(seen: Tensor) -> Tensor:
     """(B, 1, n, n): how far each place is from its neighbours, against its brightness."""
     grey = seen.mean(1, keepdim=True)
-    return (grey - F.avg_pool2d(F.pad(grey, [1] * 4, "replicate"), 3, 1)).abs() / (grey + 0.1)
+    return roughness(grey) / (grey + 0.1)
 
 
 def featureless(seen: Tensor) -> Tensor:
