@@ -1,5 +1,8 @@
 """The kernel against the torch definition, which is also what runs on a GPU."""
 
+import inspect
+import zlib
+
 import av
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from undive.analysis.correction import Correction, Grade
 from undive.media import colour
 from undive.media.planes import Planes
 from undive.render import device as on_device
+from undive.render import kernel, lanes
 from undive.render.device import views, with_torch
 from undive.render.frames import render_planes
 from undive.render.thumbnail import thumbnail
@@ -62,11 +66,11 @@ def wild(request, correction, monkeypatch):
 def both(source, wild):
     model, correction, device = wild
     results = [source._replace(arrays=tuple(np.zeros_like(array) for array in source.arrays)) for _ in range(2)]
-    kernel, definition = (r._replace(arrays=r.arrays[:1] * 3) if r.packed else r for r in results)
-    render_planes(source, kernel, correction, model.cpu(), threads=2)
+    fast, definition = (r._replace(arrays=r.arrays[:1] * 3) if r.packed else r for r in results)
+    render_planes(source, fast, correction, model.cpu(), threads=2)
     with_torch(source, definition, moved(correction, device), model.to(device))
-    assert difference(kernel.arrays[0], source.arrays[0]).max() > 0
-    return max(difference(a, b).max() for a, b in zip(views(kernel), views(definition), strict=True))
+    assert difference(fast.arrays[0], source.arrays[0]).max() > 0
+    return max(difference(a, b).max() for a, b in zip(views(fast), views(definition), strict=True))
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -97,6 +101,14 @@ def test_video(size, layout, transfer, wild):
         array[:] = rng.uniform(*((0.4, 0.6) if place else (0.2, 0.7)), array.shape) * levels
     source = colour.planes(frame)._replace(interlaced="420" in layout and size[0] % 4 == 0)
     assert both(source, wild) <= levels / 256
+
+
+def test_the_kernels_file_changes_with_what_it_is_built_from():
+    """Otherwise numba would go on using the machine code that it cached before the change."""
+    constants = {name: value for name, value in vars(kernel).items() if name.isupper() and np.size(value) <= 3}
+    numbers = [np.ravel(value).tolist() for name, value in constants.items() if name != "LANES"]
+    checksum = zlib.crc32((inspect.getsource(lanes) + str(numbers)).encode())
+    assert f"{checksum:08x}" in kernel.__doc__
 
 
 def test_fields_do_not_share_chroma(wild):

@@ -13,9 +13,11 @@ from ..analysis.correction import Correction, illumination_limits
 from ..media.planes import Planes, read_only
 from ..nets.enhancer import Networks
 from .device import with_torch
+from .rows import padded_rows
 from .thumbnail import thumbnail
 
 BAND_PIXELS = 200_000  # less work than this is not worth a thread
+AFFINE_ORDER = np.array([[0, 1, 2, 9], [3, 4, 5, 10], [6, 7, 8, 11]])  # of the grid's coefficients
 
 
 @torch.no_grad()
@@ -38,11 +40,10 @@ def enhance_planes(source: Planes, target: Planes, analyser: Analyser) -> None:
 @lru_cache(16)
 def columns(width: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """The first pixel after each cell's centre, and how far toward the next centre each pixel of a padded row is."""
-    from .kernel import BLOCK
-
     place = np.maximum((np.arange(width) + 0.5) * cells / width - 0.5, 0)
-    padding = -width % 16 + BLOCK
-    return np.searchsorted(place, np.arange(cells + 1)), np.pad(place % 1, (0, padding)).astype(np.float32)
+    fx = padded_rows(width=width)
+    fx[:width] = place % 1
+    return np.searchsorted(place, np.arange(cells + 1)), fx
 
 
 def array(tensor: Tensor) -> np.ndarray:
@@ -55,7 +56,19 @@ def widened(maps: Tensor | None, width: int) -> np.ndarray:
 
     if maps is None:
         return np.empty((0, 0, 0), np.float32)
-    return kernel.widen(array(maps[0]), *columns(width, maps.shape[3]))
+    _, channels, rows, cells = maps.shape
+    wide = padded_rows(rows, channels, width=width)
+    kernel.widen(array(maps)[0], *columns(width, cells), wide)
+    return wide
+
+
+def with_slopes(grid: Tensor) -> np.ndarray:
+    """(1, 12, bins, h, w) -> (h, w, bins, 2, 3, 4): each cell's affine maps, and their change up to the next."""
+    maps = grid.numpy()[0, AFFINE_ORDER].transpose(3, 4, 2, 0, 1)
+    both = np.zeros((*maps.shape[:3], 2, 3, 4), np.float32)
+    both[:, :, :, 0] = maps
+    both[:, :-1, :, 1] = both[:, 1:, :, 0] - both[:, :-1, :, 0]
+    return both
 
 
 def with_kernel(source: Planes, target: Planes, correction: Correction, networks: Networks, threads: int) -> None:
@@ -67,7 +80,7 @@ def with_kernel(source: Planes, target: Planes, correction: Correction, networks
         matrix=array(correction.matrix[0]),
         backscatter=widened(correction.backscatter, source.width),
         contrast=widened(correction.contrast, source.width),
-        grid=array(correction.grid[0].permute(2, 3, 1, 0).flatten(2)),
+        grid=with_slopes(correction.grid),
         edges=edges,
         fx=fx,
         guide=array(networks.guide.table()),
@@ -83,13 +96,17 @@ def with_kernel(source: Planes, target: Planes, correction: Correction, networks
         brightness=np.float32(correction.brightness.item()),
         strength=np.float32(correction.strength),
     )
-    layout = kernel.Layout(source.width, source.height, *source.chroma, source.interlaced, source.packed)
+    layout = kernel.Layout(source.width, source.height, *source.chroma, source.interlaced)
     inputs, rows = tuple(map(read_only, source.arrays)), len(source.arrays[1])
     bands = max(min(threads, source.width * source.height // BAND_PIXELS), 1)
 
+    render = kernel.render_packed if source.packed else kernel.render_planar
+
     def run(band: int) -> None:
-        first, last = band * rows // bands, (band + 1) * rows // bands
-        kernel.render_band(inputs, target.arrays, layout, source.encoding, recipe, first, last)
+        stored, light, rgb, direct, result, chroma, spare = padded_rows(7, 3, width=source.width)
+        room = kernel.Rows(stored, light, rgb, direct, result, chroma, level=spare[0], cells=recipe.grid[0].copy())
+        span = band * rows // bands, (band + 1) * rows // bands
+        render(inputs, target.arrays, layout, source.encoding, recipe, room, span)
 
     with ThreadPoolExecutor(bands) as pool:
         others = pool.map(run, range(1, bands))

@@ -1,27 +1,35 @@
 """Small copies of stored pixels, as the SDR RGB that the model knows."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..media.planes import Planes, read_only
+from .rows import padded_rows
+
+
+@lru_cache(16)
+def spans(length: int, count: int) -> np.ndarray:
+    """(count, 2): each mean's first pixel and the one past its last, as `adaptive_avg_pool2d` takes them."""
+    index = np.arange(count)
+    return np.stack([index * length // count, -(-(index + 1) * length // count)], 1)
 
 
 def thumbnail(planes: Planes, height: int, width: int | None = None) -> Tensor:
     """Area means in [0, 1]: (1, 3, height, width or height), on the CPU."""
     from . import kernel
 
-    means = np.empty((3, height, width or height), np.float32)
-    if planes.packed:
-        kernel.shrink(read_only(planes.arrays[0]), planes.width, 3, means)
-    else:
-        for c, across in enumerate((1, planes.chroma[0], planes.chroma[0])):
-            kernel.shrink(read_only(planes.arrays[c]), -(-planes.width // across), 1, means[c : c + 1])
-    encoding, rows = planes.encoding, means.reshape(3, -1)
-    kernel.affine(encoding.matrices[0], rows)
-    if len(encoding.curves):
-        kernel.hdr_to_sdr(encoding.curves, encoding.gamut[0], rows, np.empty_like(rows), rows)
-    return torch.from_numpy(means.clip(0, 1))[None]
+    width = width or height
+    rows = padded_rows(3, width=height * width)
+    for c in range(1 if planes.packed else 3):
+        plane, channels = read_only(planes.arrays[c]), 3 if planes.packed else 1
+        length = -(-planes.width // planes.chroma[0]) if c else planes.width
+        sums = np.empty(channels * length, np.float32)
+        kernel.shrink(plane, spans(len(plane), height), spans(length, width), sums, rows[c : c + channels])
+    kernel.to_sdr(planes.encoding, rows, rows, rows)
+    return torch.from_numpy(rows[:, : height * width].clip(0, 1)).view(1, 3, height, width)
 
 
 def fitted(planes: Planes, longest: int | None = None) -> Tensor:
