@@ -6,7 +6,6 @@ dependencies = [
     "torch",
     "numpy",
     "numba",
-    "einops",
     "safetensors",
     "huggingface_hub",
     "av",

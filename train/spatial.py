@@ -22,6 +22,7 @@ from undive.analysis.letterbox import window
 from undive.analysis.rust import with_red_limit
 from undive.analysis.scene import find_scene, unobscured
 from undive.nets.mask import fill
+from undive.nets.nearness import coarse
 from undive.nets.prior import AUTHORS_WIDTHS, NARROW_WIDTHS
 from undive.weights import convert, store
 
@@ -39,7 +40,7 @@ class Spatial(nn.Module):
         overlays = model.mask(batch["thumbnail"]) if model.mask else None
         scene = find_scene(model, batch["thumbnail"] if overlays is None else fill(batch["thumbnail"], overlays))
         if model.brown is not None and model.brown.requires_grad:  # otherwise the losses must see the red
-            scene = with_red_limit(scene, batch["clean"], model)
+            scene = with_red_limit(scene, coarse(batch["clean"]), model)
         correction = scene.correction()
         result, illumination = restore(raw, correction, model)
 

@@ -200,7 +200,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The program. Searching the objects that torch and numba import for garbage would slow every start."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)  # more than they import, for the first search only
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -7,7 +7,6 @@ import math
 
 import torch
 import torch.nn.functional as F
-from einops import reduce
 from torch import Tensor
 
 from .tensors import transform, warp
@@ -107,4 +106,4 @@ def flicker(frames: Tensor) -> Tensor:
     """One value for a clip (T, 3, H, W): the mean absolute second difference of its mean R, G and B, in levels."""
     if len(frames) < 3:
         raise ValueError(f"flicker needs at least 3 frames, got {len(frames)}")
-    return 255 * reduce(frames, "t c h w -> t c", "mean").diff(2, 0).abs().mean()
+    return 255 * frames.mean((2, 3)).diff(2, 0).abs().mean()

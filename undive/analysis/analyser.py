@@ -7,6 +7,7 @@ from torch import Tensor
 from ..media.orientation import BOTTOM_UP, RIGHT_TO_LEFT, SIDEWAYS
 from ..nets.enhancer import Networks
 from ..nets.grid import CELLS
+from ..nets.nearness import coarse
 from ..options import Look
 from ..tensors import area_means
 from ..weights import borrowed
@@ -60,10 +61,10 @@ class Analyser:
         picture = letterbox.window(thumbnail, centre, half, "nearest")
         size = networks.config.size
         clear = unobscured(networks, picture if self.size == size else area_means(picture, size))
-        scene = find_scene(networks, clear)
+        scene, seen = find_scene(networks, clear), coarse(clear)
         if networks.nearness:
-            scene = keeping_water(scene, clear)
-        scene = with_red_limit(scene, clear, networks)
+            scene = keeping_water(scene, seen)
+        scene = with_red_limit(scene, seen, networks)
         if self.look.dehaze:
             scene = self.with_haze(scene, picture.detach())
 

@@ -24,11 +24,9 @@ def margin(lines: Tensor) -> Tensor:
 def find_picture(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
     """The centre and half-size, each (B, 2) as x and y in [-1, 1], of the picture within (B, 3, n, n)."""
     grey = thumbnail.detach().amax(1)
-    left, top, right, bottom = (
-        margin(side) / grey.shape[1]
-        for side in (grey.transpose(-1, -2), grey, grey.transpose(-1, -2).flip(1), grey.flip(1))
-    )
-    before, after = torch.stack([left, top], 1), torch.stack([right, bottom], 1)
+    sides = torch.cat([grey.transpose(-1, -2), grey])  # from the left, then from the top
+    margins = margin(torch.cat([sides, sides.flip(1)])) / grey.shape[1]
+    before, after = margins.view(2, 2, -1).transpose(-1, -2).unbind()
     half = 1 - before - after
     return torch.where(half > 0.15, before - after, 0), torch.where(half > 0.15, half, 1)
 

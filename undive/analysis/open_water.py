@@ -1,9 +1,7 @@
 """Pictures that are nearly all open water."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..nets.nearness import SIDE
 from ..tensors import roughness
 from .scene import Scene
 
@@ -28,8 +26,8 @@ def featureless(seen: Tensor) -> Tensor:
     return (1.5 - detail(seen) / SMOOTH).clamp(0, 1).mean((2, 3))
 
 
-def keeping_water(scene: Scene, picture: Tensor) -> Scene:
-    """With nothing but a blur to balance on, the whole correction would turn the water grey."""
-    seen = F.avg_pool2d(picture.detach(), picture.shape[2] // SIDE)[..., 1:-1, 1:-1]  # a bar's edge may be at the rim
+def keeping_water(scene: Scene, seen: Tensor) -> Scene:
+    """With nothing but a blur to balance on, the whole correction would turn the water grey. `seen` is `coarse`."""
+    seen = seen[..., 1:-1, 1:-1]  # a bar's edge may be at the rim
     blurred = ramp(detail(seen).square().mean((1, 2, 3)).sqrt(), BLURRED)
     return scene.weaken(1 - EASED * blurred * ramp(scene.nearness.amax((1, 2, 3)), MISTAKEN))

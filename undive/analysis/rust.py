@@ -5,11 +5,10 @@ reef is believed. A subject alone in open water that would be red nearly all ove
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..nets.enhancer import Networks
-from ..nets.nearness import SIDE, weighted_mean
+from ..nets.nearness import weighted_mean
 from .correction import EVIDENCE, restore
 from .open_water import featureless, ramp
 from .scene import Scene
@@ -21,11 +20,11 @@ ALONE = (0.4, 0.6)  # the share of the picture that has no texture
 STRICTEST = 1.7  # the limit, in inverse browns
 
 
-def with_red_limit(scene: Scene, picture: Tensor, networks: Networks) -> Scene:
+def with_red_limit(scene: Scene, seen: Tensor, networks: Networks) -> Scene:
+    """`seen` is the `coarse` picture."""
     if networks.brown is None:
         return scene
     with torch.no_grad():
-        seen = F.avg_pool2d(picture, picture.shape[2] // SIDE)
         result = restore(seen, scene.correction(), networks)[0]
         invented = result[:, :1] - result[:, 1:2] - EVIDENCE * (seen[:, :1] - seen[:, 1:2]).clamp(min=0)
         rusty = (2 * invented / networks.brown - 1).clamp(0, 1)

@@ -33,6 +33,11 @@ def weighted_mean(maps: Tensor, weights: Tensor) -> Tensor:
     return (maps * weights).sum((2, 3)) / (weights.sum((2, 3)) + 1e-9)
 
 
+def coarse(picture: Tensor) -> Tensor:
+    """(B, 3, SIDE, SIDE), with no gradient. It has little noise, and is quick to measure."""
+    return F.avg_pool2d(picture.detach(), picture.shape[2] // SIDE)
+
+
 class Colours(NamedTuple):
     """A picture's mean colours, each (B, 3)."""
 
@@ -43,7 +48,7 @@ class Colours(NamedTuple):
 
     @classmethod
     def measure(cls, picture: Tensor, nearness: Tensor) -> "Colours":
-        small = F.avg_pool2d(picture.detach(), picture.shape[2] // SIDE)
+        small = coarse(picture)
         nearness = F.interpolate(nearness.detach(), SIDE, mode="bilinear")
         near, grey = nearness**3 + 1e-4, small.mean(1, keepdim=True) + 0.05
         ratio = grey / weighted_mean(grey, near)[..., None, None]

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from torch import Tensor, nn
 
 AUTHORS_WIDTHS = (20, 32, 64, 128, 256)  # channels after the stem, and after each level
@@ -43,16 +42,15 @@ class Attention(nn.Module):
         self.out_norm = nn.GroupNorm(1, width) if linear else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = rearrange(self.norm(x), "b c y x -> b (y x) c")
+        tokens = self.norm(x).flatten(2).transpose(-1, -2)
         to_q, to_k, to_v = self.qkv.weight.flatten(1).chunk(3)
         to_out = self.out.weight.flatten(1)
         if self.linear:
             # Pooling over positions first lets the value and output projections act on a few rows, not on every pixel.
             pooled = ((to_k @ tokens.transpose(-1, -2)).softmax(2) @ tokens).unflatten(1, (HEADS, -1))
             context = pooled @ to_v.unflatten(0, (HEADS, -1)).transpose(-1, -2) @ to_out.T.unflatten(0, (HEADS, -1))
-            q = (
-                (to_q @ tokens.transpose(-1, -2)).unflatten(1, (HEADS, -1)).softmax(2)
-            )  # along pixels in memory, which is faster
+            q = to_q @ tokens.transpose(-1, -2)  # along pixels in memory, which is faster
+            q = q.unflatten(1, (HEADS, -1)).softmax(2)
             mixed = q.flatten(1, 2).transpose(-1, -2) @ (context.flatten(1, 2) * self.head_width**-0.5)
         else:
             q, k, v = (F.linear(tokens, w).unflatten(2, (HEADS, -1)).transpose(1, 2) for w in (to_q, to_k, to_v))

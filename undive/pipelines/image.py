@@ -5,19 +5,21 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import torch
 from PIL import Image
 
 from ..analysis.analyser import Analyser
 from ..errors import MediaError, report_losses
 from ..media.orientation import side_by_side
-from ..media.photos import MAX_PIXELS, Photo, photo_format, read_photo, write_photo
+from ..media.photos import MAX_PIXELS, Photo, photo_format, write_photo
 from ..media.planes import Planes
 from ..media.staging import resolve, staging
 from ..model import UnDIVE, check_range, choose_model
 from ..options import Options, PathLike, documented
-from ..render.frames import enhance_planes
+from ..render.frames import enhance_planes, render_planes
 from .preview import write_preview
 from .record import Recipe, analyser_for
+from .study import Studied, study
 
 Picture = TypeVar("Picture", Image.Image, np.ndarray)
 
@@ -44,17 +46,11 @@ def enhance_array(array: np.ndarray, analyser: Analyser) -> np.ndarray:
     return result.astype(array.dtype, copy=False)
 
 
-def new_colours(photo: Photo, analyser: Analyser) -> np.ndarray:
-    """Enhanced, in the photo's own colour space."""
-    colour = np.empty_like(photo.colour)
-    enhance_planes(photo.planes(), Planes.rgb(colour), analyser)
-    return colour
-
-
 def enhance_pillow(picture: Image.Image, analyser: Analyser) -> Image.Image:
     photo = Photo.of_image(picture).without_previews()
-    checked(photo.colour)
-    result = Image.fromarray(replace(photo, colour=new_colours(photo, analyser)).channels())
+    colour = np.empty_like(checked(photo.colour))
+    enhance_planes(photo.planes(), Planes.rgb(colour), analyser)
+    result = Image.fromarray(replace(photo, colour=colour).channels())
     stale = {"transparency", "background", "icc_profile"}  # `photo.tags` has the profile, unless it was CMYK's
     result.info = {name: value for name, value in picture.info.items() if name not in stale}
     result.info |= {name: photo.tags[name] for name in ("icc_profile", "exif", "xmp") if name in photo.tags}
@@ -96,17 +92,22 @@ def recoloured(photo: Photo, colour: np.ndarray, options: Options) -> Photo:
 
 
 def write_image(
-    path: Path, output: PathLike | None, model: UnDIVE | None, options: Options, recipe: Recipe | None = None
+    path: Path,
+    output: PathLike | None,
+    model: UnDIVE | None,
+    options: Options,
+    recipe: Recipe | None = None,
+    studied: Studied | None = None,
 ) -> Path:
     if options.preview:
         return write_preview(path, output, model, options, recipe)
     model, target = choose_model(model, options), resolve(path, output, options.result_name(path.stem, path.suffix))
     recipe = recipe or Recipe.of(model, options, [path])
-    record = recipe.record([path], target)
-    photo = read_photo(path)
+    record, photo, correction = studied or study([(path, target)], recipe.analyser(model, options), recipe)[0]
     photo_format(target)
     with staging(target, options.overwrite, path, dated=True) as part:
-        colour = new_colours(photo, recipe.analyser(model, options))
+        colour = np.empty_like(photo.colour)
+        render_planes(photo.planes(), Planes.rgb(colour), correction, model, torch.get_num_threads())
         lost = write_photo(part, recoloured(photo, colour, options), str(record))
     report_losses(target, lost)
     return target

@@ -134,7 +134,7 @@ class Steadier:
         self.candidates: list[Candidate] = []
         self.settled = -math.inf  # frames up to this time are already written, so no fade may begin before it
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def push(self, thumbnail: Tensor, time: float) -> None:
         """`thumbnail` is (1, 3, n, n) on the CPU, and `time` in seconds."""
         cells = F.avg_pool2d(thumbnail, thumbnail.shape[2] // CELLS)[0].flatten(1).double().numpy()
@@ -198,13 +198,13 @@ class Steadier:
         shot.keyframes = showing(shot.keyframes, camera.time)
         return shot, camera, thumbnail
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def rehearse(self, thumbnail: Tensor, time: float) -> None:
         """Take in a frame from before the first that is wanted."""
         self.push(thumbnail, time)
         self.advance()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def pop(self) -> Correction:
         shot, camera, thumbnail = self.advance()
         if self.analyser.locked:

@@ -20,7 +20,7 @@ BAND_PIXELS = 200_000  # less work than this is not worth a thread
 AFFINE_ORDER = np.array([[0, 1, 2, 9], [3, 4, 5, 10], [6, 7, 8, 11]])  # of the grid's coefficients
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def render_planes(source: Planes, target: Planes, correction: Correction, networks: Networks, threads: int) -> None:
     """Apply a correction to one stored picture. `target` may be `source`."""
     if networks.device.type == "cpu":
@@ -29,7 +29,7 @@ def render_planes(source: Planes, target: Planes, correction: Correction, networ
         with_torch(source, target, correction, networks)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def enhance_planes(source: Planes, target: Planes, analyser: Analyser) -> None:
     """Analyse and render one stored picture as a still."""
     analyser = replace(analyser, orientation=source.orientation)

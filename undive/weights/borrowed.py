@@ -19,12 +19,14 @@ def ready(network: nn.Module, state: store.State, device: torch.device) -> nn.Mo
 
 
 @cache
+@torch.inference_mode(False)  # whoever asks first, training may ask later
 def slowtv(device: torch.device, path: str = "") -> nn.Module:
     state = download.fetch(download.SLOWTV, path)
     return ready(SlowTV(), state, device)
 
 
 @cache
+@torch.inference_mode(False)  # whoever asks first, training may ask later
 def fastflownet(device: torch.device, path: str = "") -> nn.Module:
     state = download.fetch(download.FASTFLOWNET, path)
     return ready(FastFlowNet(), state, device)
