@@ -9,11 +9,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from support import difference, read
+from support import difference, read, reef
 from undive import UnDIVE, enhance_video
+from undive.analysis.analyser import Analyser
 from undive.analysis.correction import Correction, Grade
 from undive.media import colour
 from undive.media.planes import Planes
+from undive.options import Look
 from undive.render import device as on_device
 from undive.render import kernel, lanes
 from undive.render.device import views, with_torch
@@ -101,6 +103,17 @@ def test_video(size, layout, transfer, wild):
         array[:] = rng.uniform(*((0.4, 0.6) if place else (0.2, 0.7)), array.shape) * levels
     source = colour.planes(frame)._replace(interlaced="420" in layout and size[0] % 4 == 0)
     assert both(source, wild) <= levels / 256
+
+
+@torch.no_grad()
+def test_sharing_the_guide_among_four_pixels_hardly_shows(model):
+    halved = colour.planes(av.VideoFrame.from_ndarray(reef(), "rgb24").reformat(format="yuv420p"))
+    luma, *chroma = (view.copy() for view in views(halved))
+    whole = halved._replace(arrays=(luma, *(plane.repeat(2, 0).repeat(2, 1) for plane in chroma)), chroma=(1, 1))
+    correction = Analyser(model, Look()).correct(thumbnail(whole, 128))
+    for planes in halved, whole:
+        render_planes(planes, planes, correction, model, threads=1)
+    assert difference(views(halved)[0], luma).mean() < 0.5
 
 
 def test_the_kernels_file_changes_with_what_it_is_built_from():

@@ -1,5 +1,6 @@
 """What analysis says about a frame, and the definition of applying it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -101,11 +102,16 @@ def saturate(result: Tensor, grade: Grade, where: Tensor) -> Tensor:
 
 
 def restore(
-    frames: Tensor, correction: Correction, networks: Networks, where: Tensor | None = None
+    frames: Tensor,
+    correction: Correction,
+    networks: Networks,
+    where: Tensor | None = None,
+    shared: Callable[[Tensor], Tensor] = lambda direct: direct,
 ) -> tuple[Tensor, Tensor]:
     """Equations 3 and 4 on (B, 3, H, W) in [0, 1], differentiably. Returns the result and the illumination.
 
-    `where` are the `places` of a band, if these are not whole frames.
+    `where` are the `places` of a band, if these are not whole frames. In video, pixels that share a chroma sample
+    share their place and guide too: `shared` gives each the mean of its own group.
     """
     with torch.autocast(frames.device.type, enabled=False):
         seen, soft, grade = frames.clamp(0, 1), networks.config.soft, correction.grade
@@ -116,7 +122,7 @@ def restore(
         direct = direct - sampled(correction.backscatter, where)
         direct = toe(direct, seen) if soft else direct.clamp(min=0)
 
-        illumination = illuminate(correction.grid, networks.guide(direct), direct, where)
+        illumination = illuminate(correction.grid, networks.guide(shared(direct)), direct, where)
         illumination = illumination.clamp(*illumination_limits(networks))
         if not soft:
             illumination = illumination.maximum(direct)

@@ -49,6 +49,11 @@ class Planes(NamedTuple):
     packed: bool = False  # the three arrays are one, whose rows interleave the channels
     orientation: int = 1  # EXIF's: how it is turned for showing
 
+    @property
+    def patches(self) -> int:
+        """How many chroma samples a row has."""
+        return -(-self.width // self.chroma[0])
+
     @classmethod
     def rgb(cls, array: np.ndarray, channels_first: bool = False) -> "Planes":
         """A view of a C-contiguous (H, W, 3) or (3, H, W) array."""

@@ -35,7 +35,7 @@ def views(planes: Planes) -> list[np.ndarray]:
     """The three channels, each without its padding."""
     if planes.packed:
         return [planes.arrays[0][:, c::3] for c in range(3)]
-    widths = planes.width, *[-(-planes.width // planes.chroma[0])] * 2
+    widths = planes.width, planes.patches, planes.patches
     return [array[:, :width] for array, width in zip(planes.arrays, widths, strict=True)]
 
 
@@ -74,18 +74,32 @@ def render_rows(source: Planes, target: Planes, correction: Correction, networks
     parts = rows, chroma_rows, chroma_rows
     stored = [on_device(view[part], networks.device) for view, part in zip(views(source), parts, strict=True)]
     y = torch.arange(len(stored[0]), device=networks.device)
-    shared = y // 4 * 2 + y % 2 if source.interlaced else y // down
-    chroma = torch.stack(stored[1:])[:, shared].repeat_interleave(across, 2)[..., : source.width]
+    patch_row = y // 4 * 2 + y % 2 if source.interlaced else y // down
+
+    def per_pixel(patches: Tensor) -> Tensor:
+        return patches[:, :, patch_row].repeat_interleave(across, 3)[..., : source.width]
+
+    def per_patch(pixels: Tensor) -> Tensor:
+        """Means. At the right and the bottom, the last pixel fills any patch that is not whole."""
+        whole = F.pad(
+            pixels[:, :, patch_row.argsort(stable=True)], (0, -source.width % across, 0, -len(y) % down), "replicate"
+        )
+        return F.avg_pool2d(whole, (down, across))
+
+    def shared(pixels: Tensor) -> Tensor:
+        return pixels if across == down == 1 else per_pixel(per_patch(pixels))
 
     def enhance(band: Tensor) -> Tensor:
-        return restore(band, correction, networks, places(band, rows.start, source.height))[0]
+        where = shared(places(band, rows.start, source.height).movedim(3, 1)).movedim(1, 3)
+        return restore(band, correction, networks, where, shared)[0]
 
+    chroma = per_pixel(torch.stack(stored[1:])[None])[0]
     inward, outward = chroma.new_tensor(encoding.matrices)
     signal = transform(inward[:, :3], torch.cat([stored[0][None], chroma])[None]) + inward[:, 3, None, None]
     signal = through_hdr(signal, encoding, enhance) if len(encoding.curves) else enhance(signal)
     values = transform(outward[:, :3], signal)[0] + outward[:, 3, None, None]
 
-    chroma = F.avg_pool2d(values[1:, shared.argsort(stable=True)], (down, across), ceil_mode=True)
+    chroma = per_patch(values[None, 1:])[0]
     for view, part, plane in zip(views(target), parts, (values[0], *chroma), strict=True):
         plane = plane.round() if encoding.peak > 1 else plane
         view[part] = plane.clamp(0, encoding.peak).to(getattr(torch, view.dtype.name)).cpu().numpy()

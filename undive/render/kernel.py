@@ -1,7 +1,8 @@
 """The CPU renderer: `correction.restore` and the colour conversion around it, in one pass over the pixels.
 
-It works a row at a time, in float32 rows that are padded past the picture's width, and along each row on `LANES` pixels
-at once. All jitted code is in this file, since numba's cache notices changes only to the file that a function is in.
+The pixels that share a chroma sample are a patch: four in most video, and one in RGB. The kernel works on a row of
+patches at a time, dealt out into float32 rows that each hold one pixel of every patch, and along those on `LANES` at
+once. All jitted code is in this file, since numba's cache notices changes only to the file that a function is in.
 For that reason too, a test keeps this checksum of `lanes` and of the imported constants up to date: 9d9d7d69.
 """
 
@@ -19,6 +20,7 @@ from .lanes import LANES, Colour, Lanes, any_below, join, on_lines, read, split,
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 LEAST, REACH, FIRST_STEP = CURVE_KNOTS[0], CURVE_KNOTS[-2], CURVE_STEPS.start
 Arrays = tuple[ndarray, ...]
+Span = tuple[int, int]
 
 
 class Layout(NamedTuple):
@@ -32,14 +34,14 @@ class Layout(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """One `Correction` and the model's constants, laid out for rows of one width."""
+    """One `Correction` and the model's constants, laid out for rows of one length."""
 
     matrix: ndarray  # (3, 3)
-    backscatter: ndarray  # (rows, 3, padded width)
-    contrast: ndarray  # (rows, 1, padded width), or no rows
-    grid: ndarray  # (rows, columns, bins, 2, 3, 4): each cell's affine maps, and their change up to the next column's
-    edges: ndarray  # (columns + 1,): the first pixel after the centre of each grid column
-    fx: ndarray  # (padded width,): how far toward the next centre each pixel is
+    backscatter: ndarray  # (rows, 3, length)
+    contrast: ndarray  # (rows, 1, length), or no rows
+    grid: ndarray  # (rows, columns, bins, 2, 4, 3): each cell's coefficients, and their change up to the next column's
+    edges: ndarray  # (columns + 1,): the first patch after the centre of each grid column
+    fx: ndarray  # (length,): how far toward the next centre each patch is
     guide: ndarray  # from `Guide.table`
     guide_bias: float32
     soft: bool
@@ -49,22 +51,22 @@ class Recipe(NamedTuple):
     gain: ndarray  # this and the next three are the `Grade`
     saturation: float32
     water: ndarray
-    drain: ndarray  # (rows, 1, padded width); no rows if there is no grade
+    drain: ndarray  # (rows, 1, length); no rows if there is no grade
     brightness: float32
     strength: float32
 
 
 class Rows(NamedTuple):
-    """One thread's room for the row that it is on. Each is (3, padded width), unless it says otherwise."""
+    """One thread's room for the row of patches that it is on."""
 
-    stored: ndarray  # the source's own values
-    light: ndarray  # HDR only: the whole of the scene's light
-    rgb: ndarray  # as SDR
-    direct: ndarray
-    result: ndarray
-    chroma: ndarray  # the sums of the rows that share it
-    level: ndarray  # (padded width,): each pixel's place among the grid's bins
+    stored: ndarray  # (pixels + 2, length): each pixel's first value, then the two that the patch shares
+    light: ndarray  # (pixels, 3, length), for HDR only: the whole of the scene's light
+    rgb: ndarray  # (pixels, 3, length), as SDR
+    direct: ndarray  # (pixels, 3, length), and then the result
+    level: ndarray  # (length,): each patch's place among the grid's bins
     cells: ndarray  # the grid at this row's height
+    sliced: ndarray  # (4, 3, length): the illumination's factors on red, green and blue, and its offset
+    result: ndarray  # like `stored`
 
 
 # Nothing here allocates, so numba need not count references to arrays.
@@ -110,15 +112,20 @@ def affine(m: ndarray, pixels: Colour) -> Colour:
 
 
 @inlined
+def colour_of(numbers: ndarray) -> Colour:
+    return join(numbers[0], numbers[1], numbers[2])
+
+
+@inlined
 def brightest(pixels: Colour) -> Lanes:
     red, green, blue = split(pixels)
     return max(max(red, green), blue)
 
 
 @inlined
-def around(maps: ndarray, y: int, height: int) -> tuple[ndarray, ndarray, float32]:
-    """The maps' rows above and below row `y` of the picture, and how far it is from the first."""
-    place = max((y + 0.5) * len(maps) / height - 0.5, 0.0)
+def around(maps: ndarray, y: float) -> tuple[ndarray, ndarray, float32]:
+    """The maps' rows above and below `y`, which is a share of the height, and how far it is from the first."""
+    place = max(y * len(maps) - 0.5, 0.0)
     return maps[int(place)], maps[min(int(place) + 1, len(maps) - 1)], float32(place - int(place))
 
 
@@ -128,38 +135,56 @@ def curve(lines: ndarray, values: Any, top: float32) -> Any:
     return on_lines(lines, FIRST_STEP, min(max(values, LEAST), top))
 
 
+@inlined
+def signal_of(encoding: Encoding, stored: ndarray, pixel: int, x: int) -> Colour:
+    return affine(encoding.matrices[0], join(read(stored[pixel], x), read(stored[-2], x), read(stored[-1], x)))
+
+
 @cached
 def to_sdr(encoding: Encoding, stored: ndarray, light: ndarray, rgb: ndarray) -> None:
     """In HDR, reference white becomes 1 and a highlight is dimmed to that. The whole of it is remembered in `light`."""
     curves = encoding.curves
-    for x in range(0, rgb.shape[1], LANES):
-        signal = affine(encoding.matrices[0], read(stored, x))
-        if len(curves):
-            whole = curve(curves[0], signal, ONE)
-            whole = whole * curve(curves[1], dot(LUMINANCE, whole, 0), REACH)
-            write(light, x, whole)
-            narrow = product(encoding.gamut[0], whole)
-            trusted = unit(narrow / (FAINT_CHANNEL * brightest(narrow) + 1e-12))
-            signal = curve(curves[2], trusted * narrow / max(brightest(narrow), 1), ONE)
-        write(rgb, x, signal)
+    for pixel in range(len(rgb)):
+        for x in range(0, stored.shape[1], LANES):
+            signal = signal_of(encoding, stored, pixel, x)
+            if len(curves):
+                whole = curve(curves[0], signal, ONE)
+                whole = whole * curve(curves[1], dot(LUMINANCE, whole, 0), REACH)
+                write(light[pixel], x, whole)
+                narrow = product(encoding.gamut[0], whole)
+                trusted = unit(narrow / (FAINT_CHANNEL * brightest(narrow) + 1e-12))
+                signal = curve(curves[2], trusted * narrow / max(brightest(narrow), 1), ONE)
+            write(rgb[pixel], x, signal)
 
 
 @inner
-def from_sdr(encoding: Encoding, rows: Rows) -> None:
-    """The result as stored values. In HDR, its change from the input is added to the whole light."""
+def to_hdr(encoding: Encoding, rows: Rows) -> None:
+    """Add the result's change from the input to the whole light, and leave the signal of that."""
     curves = encoding.curves
-    for x in range(0, len(rows.level), LANES):
-        result = read(rows.result, x)
-        if len(curves):
-            whole, raised = read(rows.light, x), unit(result * (1 / IN_GAMUT))
-            narrow = product(encoding.gamut[0], whole)
-            change = curve(curves[3], result, REACH) - curve(curves[3], read(rows.rgb, x), REACH)
+    for pixel in range(len(rows.rgb)):
+        for x in range(0, len(rows.level), LANES):
+            result, whole = read(rows.direct[pixel], x), read(rows.light[pixel], x)
+            narrow, raised = product(encoding.gamut[0], whole), unit(result * (1 / IN_GAMUT))
+            change = curve(curves[3], result, REACH) - curve(curves[3], read(rows.rgb[pixel], x), REACH)
             change = max(brightest(narrow), 1) * change - min(narrow, 0) * raised * raised
             whole = max(whole + product(encoding.gamut[1], change), 0)
             whole = whole * curve(curves[4], dot(LUMINANCE, whole, 0), REACH)
-            signal = affine(encoding.matrices[0], read(rows.stored, x))
-            result = curve(curves[5], whole, REACH) + signal - unit(signal)
-        write(rows.result, x, affine(encoding.matrices[1], result))
+            signal = signal_of(encoding, rows.stored, pixel, x)
+            write(rows.direct[pixel], x, curve(curves[5], whole, REACH) + signal - unit(signal))
+
+
+@inner
+def to_stored(encoding: Encoding, rows: Rows) -> None:
+    outward, pixels = encoding.matrices[1], len(rows.rgb)
+    for x in range(0, len(rows.level), LANES):
+        total = join(0, 0, 0)
+        for pixel in range(pixels):
+            result = read(rows.direct[pixel], x)
+            write(rows.result[pixel], x, dot(outward[0], result, outward[0, 3]))
+            total = total + result
+        _, second, third = split(affine(outward, total * (1 / pixels)))
+        write(rows.result[-2], x, second)
+        write(rows.result[-1], x, third)
 
 
 @inlined
@@ -209,172 +234,176 @@ def guide_level(direct: Colour, recipe: Recipe) -> Lanes:
 
 
 @inner
-def direct_signal(recipe: Recipe, rows: Rows, y: int, height: int) -> None:
-    """Equation 3, and the guide."""
-    above, below, fy = around(recipe.backscatter, y, height)
-    gain_above, gain_below, gain_fy = around(recipe.contrast, y, height)
+def direct_signal(recipe: Recipe, rows: Rows, y: float) -> None:
+    """Equation 3, and the guide of each patch's mean."""
+    above, below, fy = around(recipe.backscatter, y)
+    gain_above, gain_below, gain_fy = around(recipe.contrast, y)
+    pixels = len(rows.rgb)
     for x in range(0, len(rows.level), LANES):
-        seen = unit(read(rows.rgb, x))
-        direct = product(recipe.matrix, seen)
-        if len(recipe.contrast):
-            direct = direct + mix(read(gain_above[0], x), read(gain_below[0], x), gain_fy) * dot(LUMA, direct, 0)
-        direct = direct - mix(read(above, x), read(below, x), fy)
-        if not recipe.soft:
-            direct = max(direct, 0)
-        elif any_below(direct, TOE):
-            direct = toe(direct, seen)
-        write(rows.direct, x, direct)
-        write(rows.level, x, guide_level(direct, recipe))
+        backscatter, total = mix(read(above, x), read(below, x), fy), join(0, 0, 0)
+        for pixel in range(pixels):
+            seen = unit(read(rows.rgb[pixel], x))
+            direct = product(recipe.matrix, seen)
+            if len(recipe.contrast):
+                direct = direct + mix(read(gain_above[0], x), read(gain_below[0], x), gain_fy) * dot(LUMA, direct, 0)
+            direct = direct - backscatter
+            if not recipe.soft:
+                direct = max(direct, 0)
+            elif any_below(direct, TOE):
+                direct = toe(direct, seen)
+            write(rows.direct[pixel], x, direct)
+            total = total + direct
+        write(rows.level, x, guide_level(total * (1 / pixels), recipe))
 
 
 @inner
-def illuminate(recipe: Recipe, rows: Rows, y: int, height: int) -> None:
-    """Slice the grid into `rows.result`, with tent weights over the bins that each run of pixels uses.
+def slice_grid(recipe: Recipe, rows: Rows, y: float) -> None:
+    """With tent weights over the bins that each run of patches uses.
 
-    A run that passes the end of its column writes pixels that the next column then writes again.
+    A run that passes the end of its column writes patches that the next column then writes again.
     """
-    cells, (above, below, fy) = rows.cells, around(recipe.grid, y, height)
+    cells, (above, below, fy) = rows.cells, around(recipe.grid, y)
     for index in range(cells.size):
         cells.flat[index] = mix(above.flat[index], below.flat[index], fy)
     for column in range(len(cells)):
         for x in range(recipe.edges[column], recipe.edges[column + 1], LANES):
-            direct, level, fx = read(rows.direct, x), read(rows.level, x), read(recipe.fx, x)
-            write(rows.result, x, 0)
+            level, fx, kept = read(rows.level, x), read(recipe.fx, x), False
             for index in range(cells.shape[1]):
-                weight = 1 - max(level - index, index - level)
+                weight = max(1 - max(level - index, index - level), 0)
                 if not any_below(0, weight):
                     continue
-                for c in range(3):  # summed in memory, a channel at a time: all three would not fit in the registers
-                    here, onward = cells[column, index, 0, c], cells[column, index, 1, c]
-                    light = dot(here, direct, here[3]) + fx * dot(onward, direct, onward[3])
-                    write(rows.result[c], x, read(rows.result[c], x) + max(weight, 0) * light)
+                for term in range(4):
+                    here, onward = colour_of(cells[column, index, 0, term]), colour_of(cells[column, index, 1, term])
+                    part = weight * (here + fx * onward)
+                    write(rows.sliced[term], x, part + read(rows.sliced[term], x) if kept else part)
+                kept = True
 
 
 @inner
-def divide(recipe: Recipe, rows: Rows, y: int, height: int) -> None:
-    """Equation 4 and all that follows it: from the illumination in `rows.result` to the result."""
-    graded, (above, below, fy) = len(recipe.drain) > 0, around(recipe.drain, y, height)
+def divide(recipe: Recipe, rows: Rows, y: float) -> None:
+    """Equation 4, and all that follows it."""
+    graded, (above, below, fy), sliced = len(recipe.drain) > 0, around(recipe.drain, y), rows.sliced
     for x in range(0, len(rows.level), LANES):
-        direct, light = read(rows.direct, x), min(max(read(rows.result, x), recipe.least), recipe.most)
-        if not recipe.soft:
-            light = max(light, direct)
-        result = direct / (light + EPSILON)
-        if recipe.red_limit:
-            result = limit_red(result, unit(read(rows.rgb, x)), recipe.red_limit)
-        if graded:
-            result = result * join(recipe.gain[0], recipe.gain[1], recipe.gain[2])
-        if (recipe.soft or graded) and any_below(KNEE, result):
-            result = shoulder(result, unit(read(rows.rgb, x)))
-        if graded:
-            result = saturate(result, recipe, mix(read(above[0], x), read(below[0], x), fy))
-        if recipe.strength != 1 or recipe.brightness != 1:
-            result = mix(read(rows.rgb, x), recipe.brightness * result, recipe.strength)
-        write(rows.result, x, result)
+        for pixel in range(len(rows.rgb)):
+            direct, rgb = read(rows.direct[pixel], x), rows.rgb[pixel]
+            light = dot((read(sliced[0], x), read(sliced[1], x), read(sliced[2], x)), direct, read(sliced[3], x))
+            light = min(max(light, recipe.least), recipe.most)
+            if not recipe.soft:
+                light = max(light, direct)
+            result = direct / (light + EPSILON)
+            if recipe.red_limit:
+                result = limit_red(result, unit(read(rgb, x)), recipe.red_limit)
+            if graded:
+                result = result * colour_of(recipe.gain)
+            if (recipe.soft or graded) and any_below(KNEE, result):
+                result = shoulder(result, unit(read(rgb, x)))
+            if graded:
+                result = saturate(result, recipe, mix(read(above[0], x), read(below[0], x), fy))
+            if recipe.strength != 1 or recipe.brightness != 1:
+                result = mix(read(rgb, x), recipe.brightness * result, recipe.strength)
+            write(rows.direct[pixel], x, result)
 
 
 @inner
-def load(row: ndarray, width: int, across: int, values: ndarray) -> None:
-    """One plane's row, with each sample given to the pixels that share it."""
-    if across == 1:
-        for x in range(width):
-            values[x] = row[x]
-    elif across == 2:
-        for x in range((width + 1) // 2):
-            values[2 * x] = values[2 * x + 1] = row[x]
-    else:
-        for x in range(width):
-            values[x] = row[x // across]
+def render_patches(encoding: Encoding, recipe: Recipe, rows: Rows, y: float) -> None:
+    """From `rows.stored` to `rows.result`."""
+    to_sdr(encoding, rows.stored, rows.light, rows.rgb)
+    direct_signal(recipe, rows, y)
+    slice_grid(recipe, rows, y)
+    divide(recipe, rows, y)
+    if len(encoding.curves):
+        to_hdr(encoding, rows)
+    to_stored(encoding, rows)
 
 
 @inlined
-def rounded(value: float32, peak: float32) -> float32:
-    return min(max(value + (HALF if peak > 1 else ZERO), ZERO), peak)
+def deal(row: ndarray, hands: ndarray, count: int) -> None:
+    """A row's values, in turn to each of `count` rows. Where it ends partway through a turn, its last is repeated."""
+    turns = len(row) // count
+    for x in range(turns):
+        for hand in range(count):
+            hands[hand, x] = row[count * x + hand]
+    for hand in range(count):
+        hands[hand, turns] = row[min(count * turns + hand, len(row) - 1)]
+
+
+@inlined
+def gather(hands: ndarray, count: int, peak: float32, row: ndarray) -> None:
+    """The reverse of `deal`, rounded and clipped."""
+    turns, rounding = len(row) // count, HALF if peak > 1 else ZERO
+    for x in range(turns):
+        for hand in range(count):
+            row[count * x + hand] = min(max(hands[hand, x] + rounding, ZERO), peak)
+    for hand in range(len(row) % count):
+        row[count * turns + hand] = min(max(hands[hand, turns] + rounding, ZERO), peak)
 
 
 @inner
-def store(sums: ndarray, count: int, width: int, across: int, peak: float32, row: ndarray) -> None:
-    """The reverse of `load`, for the sums of `count` rows."""
-    share = ONE / float32(count * across)
-    for x in range(width, width + -width % across):  # a last sample that has fewer pixels
-        sums[x] = sums[width // across * across : width].sum() / float32(width % across)
-    if across == 1:
-        for x in range(width):
-            row[x] = rounded(share * sums[x], peak)
-    elif across == 2:
-        for x in range((width + 1) // 2):
-            row[x] = rounded(share * (sums[2 * x] + sums[2 * x + 1]), peak)
+def load(row: ndarray, hands: ndarray) -> None:
+    """LLVM vectorises `deal` and `gather` only for a count that it can see."""
+    if len(hands) == 1:
+        deal(row, hands, 1)
+    elif len(hands) == 2:
+        deal(row, hands, 2)
     else:
-        for x in range(0, width, across):
-            row[x // across] = rounded(share * sums[x : x + across].sum(), peak)
+        deal(row, hands, len(hands))
 
 
 @inner
-def render_row(encoding: Encoding, recipe: Recipe, rows: Rows, y: int, height: int) -> None:
-    to_sdr(encoding, rows.stored, rows.light, rows.rgb)
-    direct_signal(recipe, rows, y, height)
-    illuminate(recipe, rows, y, height)
-    divide(recipe, rows, y, height)
-    from_sdr(encoding, rows)
+def store(hands: ndarray, peak: float32, row: ndarray) -> None:
+    if len(hands) == 1:
+        gather(hands, 1, peak, row)
+    elif len(hands) == 2:
+        gather(hands, 2, peak, row)
+    else:
+        gather(hands, len(hands), peak, row)
+
+
+@inlined
+def row_of(layout: Layout, patch_row: int, index: int) -> int:
+    """The picture's rows that share a row of chroma. Past the bottom, the last is repeated."""
+    if layout.interlaced:
+        return patch_row // 2 * 4 + patch_row % 2 + 2 * index
+    return min(patch_row * layout.down + index, layout.height - 1)
 
 
 @cached
 def render_packed(
-    source: Arrays,
-    target: Arrays,
-    layout: Layout,
-    encoding: Encoding,
-    recipe: Recipe,
-    rows: Rows,
-    span: tuple[int, int],
+    source: Arrays, target: Arrays, layout: Layout, encoding: Encoding, recipe: Recipe, rows: Rows, span: Span
 ) -> None:
     """Render a span of rows whose channels are interleaved. `target` may be `source`."""
-    peak = float32(encoding.peak)
     for y in range(*span):
-        old, new = source[0][y], target[0][y]
-        for x in range(layout.width):
-            for c in range(3):
-                rows.stored[c, x] = old[3 * x + c]
-        render_row(encoding, recipe, rows, y, layout.height)
-        for x in range(layout.width):
-            for c in range(3):
-                new[3 * x + c] = rounded(rows.result[c, x], peak)
+        deal(source[0][y], rows.stored, 3)
+        render_patches(encoding, recipe, rows, (y + 0.5) / layout.height)
+        gather(rows.result, 3, float32(encoding.peak), target[0][y])
 
 
 @cached
 def render_planar(
-    source: Arrays,
-    target: Arrays,
-    layout: Layout,
-    encoding: Encoding,
-    recipe: Recipe,
-    rows: Rows,
-    span: tuple[int, int],
+    source: Arrays, target: Arrays, layout: Layout, encoding: Encoding, recipe: Recipe, rows: Rows, span: Span
 ) -> None:
-    """Render a span of chroma rows, and the rows that share them. `target` may be `source`."""
-    width, across, peak = layout.width, layout.across, float32(encoding.peak)
-    for chroma_y in range(*span):
-        for c in range(1, 3):
-            load(source[c][chroma_y], width, across, rows.stored[c])
-        count = 0
-        for k in range(layout.down):
-            y = chroma_y // 2 * 4 + chroma_y % 2 + 2 * k if layout.interlaced else chroma_y * layout.down + k
-            if y >= layout.height:
-                break
-            load(source[0][y], width, 1, rows.stored[0])
-            render_row(encoding, recipe, rows, y, layout.height)
-            store(rows.result[0], 1, width, 1, peak, target[0][y])
-            for c in range(1, 3):
-                for x in range(0, width, LANES):
-                    new = read(rows.result[c], x)
-                    write(rows.chroma[c], x, new + read(rows.chroma[c], x) if count else new)
-            count += 1
-        for c in range(1, 3):
-            store(rows.chroma[c], count, width, across, peak, target[c][chroma_y])
+    """Render a span of the rows of patches. `target` may be `source`."""
+    width, across, down, peak = layout.width, layout.across, layout.down, float32(encoding.peak)
+    patches, pixels = (width + across - 1) // across, across * down
+    for patch_row in range(*span):
+        middle = 0.0
+        for index in range(down):
+            y = row_of(layout, patch_row, index)
+            load(source[0][y, :width], rows.stored[index * across : (index + 1) * across])
+            middle += (y + 0.5) / down
+        for c in range(2):
+            load(source[1 + c][patch_row, :patches], rows.stored[pixels + c : pixels + c + 1])
+        render_patches(encoding, recipe, rows, middle / layout.height)
+        for index in range(down):
+            y = row_of(layout, patch_row, index)
+            store(rows.result[index * across : (index + 1) * across], peak, target[0][y, :width])
+        for c in range(2):
+            store(rows.result[pixels + c : pixels + c + 1], peak, target[1 + c][patch_row, :patches])
 
 
 @cached
 def widen(maps: ndarray, edges: ndarray, fx: ndarray, wide: ndarray) -> None:
-    """(C, h, w) into (h, C, padded width), bilinearly along the rows."""
+    """(C, h, w) into (h, C, length), bilinearly along the rows."""
     channels, rows, cells = maps.shape
     for row in range(rows):
         for c in range(channels):
