@@ -17,6 +17,7 @@ from .threads import ahead, mapped, single_threaded_torch
 
 LEAD = 0.6  # seconds of frames held back, so that a correction can arrive with its scene
 HELD_BYTES = 100e6  # and the most memory that they may take
+LONGEST_BURST = 32  # frames whose keyframes are analysed at once, which is faster
 T = TypeVar("T")
 
 
@@ -46,24 +47,24 @@ def prepared(analyser: Analyser, lead: float, rate: float, history: History) -> 
     return steadier, count / rate if count else None
 
 
+def room_for(planes: Planes) -> int:
+    """How many such frames may be held back."""
+    return max(int(HELD_BYTES) // sum(array.nbytes for array in planes.arrays), 1)
+
+
 def steadied(
-    frames: Generator[Timed, None, None], rate: float, analyser: Analyser, history: History
+    first: Timed, rest: Iterable[Timed], rate: float, analyser: Analyser, history: History, burst: int
 ) -> Generator[tuple[Timed, Correction], None, None]:
-    together = 1 if analyser.networks.device.type == "cpu" else 32  # frames whose keyframes are analysed at once
-    with closing(frames):
-        first, held = next(frames, None), deque[Timed]()
-        if first is None:
-            return
-        room = max(HELD_BYTES // sum(array.nbytes for array in first.planes.arrays), 1)
-        analyser = replace(analyser, orientation=first.planes.orientation)
-        steadier, begins = prepared(analyser, min(LEAD, room / rate), rate, history)
-        offset = 0 if begins is None else begins - first.time
-        for item in chain([first], frames):
-            steadier.push(thumbnail(item.planes, analyser.size), item.time + offset)
-            held.append(item)
-            if len(held) >= min(room, steadier.lead * rate) + together:
-                while len(held) > room or item.time - held[0].time >= steadier.lead:
-                    yield held.popleft(), steadier.pop()
+    room, held = room_for(first.planes), deque[Timed]()
+    analyser = replace(analyser, orientation=first.planes.orientation)
+    steadier, begins = prepared(analyser, min(LEAD, room / rate), rate, history)
+    offset = 0 if begins is None else begins - first.time
+    for item in chain([first], rest):
+        steadier.push(thumbnail(item.planes, analyser.size), item.time + offset)
+        held.append(item)
+        if len(held) >= min(room, steadier.lead * rate) + burst:
+            while len(held) > room or item.time - held[0].time >= steadier.lead:
+                yield held.popleft(), steadier.pop()
     while held:
         yield held.popleft(), steadier.pop()
 
@@ -77,8 +78,12 @@ def process(
     adjust: Callable[[Timed, Correction], Correction] = lambda _, correction: correction,
 ) -> Generator[T, None, None]:
     """`finish` each frame with its steady correction, in order. Reading, analysis and finishing each have threads."""
-    with single_threaded_torch() as threads:
-        workers = min(math.ceil(threads / 2), 4)
-        with closing(ahead(steadied(ahead(frames, 1), rate, analyser, history or History()), 1)) as corrected:
+    with single_threaded_torch() as threads, closing(ahead(frames, 1)) as read:
+        if (first := next(read, None)) is None:
+            return
+        # Enough frames queue behind the analysis to keep the encoder busy while it works on the next burst.
+        queued, workers = min(math.ceil(room_for(first.planes) / 6), LONGEST_BURST), min(math.ceil(threads / 2), 4)
+        burst = queued if analyser.networks.device.type == "cpu" else LONGEST_BURST
+        with closing(ahead(steadied(first, read, rate, analyser, history or History(), burst), queued)) as corrected:
             adjusted = ((item, adjust(item, correction)) for item, correction in corrected)  # in order, unlike finish
             yield from mapped(lambda both: finish(*both), adjusted, workers, workers)
