@@ -160,9 +160,30 @@ def test_visitors_have_their_own_results(site, tmp_path):
 
 
 def test_a_public_sites_results_expire(model, tmp_path):
-    site = Site(model, tmp_path / "site", Limits(megabytes=1, hours=0))
+    site = Site(model, tmp_path / "site", Limits(megabytes=1, hours=0, files=1))
     site.select("ann", [photo(tmp_path / "a.jpg")])
     with site.turn:
         site.start("ann", "ann", DEFAULT)
         (batch,) = site.batches["ann"]
     assert batch.deleted.wait(120) and footage(site) == ["a.jpg"]
+
+
+def test_a_public_site_refuses_too_many_files_and_keeps_none(model, tmp_path):
+    site = Site(model, tmp_path / "site", Limits(megabytes=1, hours=1, files=1))
+    with pytest.raises(ValueError, match="up to 1 files"):
+        site.select("ann", [photo(tmp_path / "a.jpg"), photo(tmp_path / "b.jpg")])
+    assert not list(tmp_path.rglob("*.jpg"))
+
+
+def test_stop_does_not_wait_for_the_look_to_be_measured(model, tmp_path):
+    heard = []
+
+    class Impatient(Batch):
+        def report(self, activity, share=0):
+            heard.append(activity)
+            self.interruption = "Enough." if activity.startswith("Measuring") else ""
+            super().report(activity, share)
+
+    photos = [photo(tmp_path / f"{index}.jpg") for index in range(3)]
+    Impatient(model, photos, Options(lock=True), tmp_path).run(threading.Lock())
+    assert heard == ["Starting", "Measuring one look for all the files"]

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -111,8 +112,9 @@ class Batch:
             self.over.set()
 
     def enhance_all(self) -> None:
-        self.report("Measuring one look for all the files" if self.options.lock else "Starting")
-        recipe = Recipe.of(self.model, self.options, self.files)
+        measuring = partial(self.report, "Measuring one look for all the files")
+        self.report("Starting")
+        recipe = Recipe.of(self.model, self.options, self.files, measuring)
         earlier = predecessors(file for file in self.files if not is_photo(file))
         for source in self.files:
             self.report(f"Enhancing {source.name}")

@@ -52,6 +52,8 @@ class Events:
             selection = self.site.select(tab(request), [file for file in uploads if file not in refused])
         except OSError as error:
             return None, markup.note(f"The files did not arrive: {error.strerror}."), gr.skip(), gr.skip(), gr.skip()
+        except ValueError as error:
+            return None, markup.note(str(error)), gr.skip(), gr.skip(), gr.skip()
         choices = [(file.name, key) for key, file in selection.keys.items()]
         label = f"Enhance {len(choices)} files" if len(choices) > 1 else "Enhance"
         chosen = gr.update(choices=choices, value=next(iter(selection.keys), None))

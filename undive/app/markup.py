@@ -13,8 +13,8 @@ def introduction(limits: Limits | None) -> str:
     privacy = "Your files stay on this machine."
     if limits:
         privacy = (
-            f"Files of up to {limits.megabytes} MB each are uploaded to this server, where other visitors cannot see"
-            f" them. Results are deleted after {limits.hours:g} h."
+            f"Your files, {limits.files} at a time and up to {limits.megabytes} MB each, are uploaded to this server."
+            f" Other visitors cannot see them. Results are deleted after {limits.hours:g} h."
         )
     return (
         "<h1>undive</h1><p>Restores the colour of underwater photos (JPEG, PNG, TIFF, HEIC and more) and clips"

@@ -81,13 +81,18 @@ def serve(*, port: int | None = None, weights: PathLike | None = None, device: s
 
 
 def serve_space(
-    *, megabytes: int = 200, hours: float = 2, weights: PathLike | None = None, device: str | None = None
+    *,
+    megabytes: int = 200,
+    files: int = 50,
+    hours: float = 2,
+    weights: PathLike | None = None,
+    device: str | None = None,
 ) -> None:
     """The page for strangers, at the address that a Hugging Face Space sets in Gradio's environment variables.
 
-    An uploaded file may have `megabytes`, and a result is deleted after `hours`.
+    A visitor may upload so many `files` at a time, each of up to `megabytes`. A result is deleted after `hours`.
     """
     model = choose_model(None, Loading(weights=weights, device=device))
-    with launched(model, None, None, Limits(megabytes, hours)) as page:
+    with launched(model, None, None, Limits(megabytes, hours, files)) as page:
         print(f"Serving at {page.local_url}", flush=True)
         wait(page)

@@ -19,6 +19,7 @@ class Limits(NamedTuple):
 
     megabytes: int  # of one uploaded file
     hours: float  # for which a result is kept
+    files: int  # at a time
 
 
 class Site:
@@ -45,6 +46,10 @@ class Site:
 
     def select(self, tab: str, uploads: list[Path]) -> Selection:
         """These files take the place of the tab's earlier ones."""
+        if self.limits and len(uploads) > self.limits.files:
+            for upload in uploads:
+                upload.unlink(missing_ok=True)
+            raise ValueError(f"This page takes up to {self.limits.files} files at a time, not {len(uploads)}.")
         with self.changing:
             chosen = Selection(self.model, self.new_folder(), uploads)
             earlier, self.selections[tab] = self.selections.get(tab), chosen

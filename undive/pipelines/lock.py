@@ -1,6 +1,6 @@
 """One look for many pictures: a single scene, measured on a sample of them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -40,10 +40,14 @@ def sample(files: list[Path], count: int, piece: Piece) -> Iterator[Moment]:
 
 
 @torch.no_grad()
-def measure(files: list[Path], model: UnDIVE, look: Look) -> Scene:
-    """The files' mean scene, the same at every place. It is on the CPU, so that it can travel to a cluster."""
+def measure(files: list[Path], model: UnDIVE, look: Look, watch: Callable[[], None] = lambda: None) -> Scene:
+    """The files' mean scene, the same at every place. It is on the CPU, so that it can travel to a cluster.
+
+    `watch` is called before each picture is analysed. It may raise, to stop the work.
+    """
     scenes, weights = [], []
     for moment in sample(files, PICTURES, Piece()):
+        watch()
         analyser = Analyser(model, look, moment.planes.orientation)
         small = thumbnail(moment.planes, analyser.size).to(model.device)
         scenes.append(analyser.analyse(small).uniform())

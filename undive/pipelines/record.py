@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Self
@@ -123,7 +123,7 @@ class Recipe:
     locked: Scene | None
 
     @classmethod
-    def of(cls, model: UnDIVE, options: Options, sources: list[Path]) -> Self:
+    def of(cls, model: UnDIVE, options: Options, sources: list[Path], watch: Callable[[], None] = lambda: None) -> Self:
         """Every option counts but those of loading and saving. A locked look is known by what it was measured on."""
         chosen, locked, apart = {}, None, names(Loading, Saving, Matching)
         for declared in fields(options):
@@ -132,7 +132,7 @@ class Recipe:
                 chosen[declared.name] = str(value)
         measured = originals(Path(options.look)) if options.look else sources
         if measured and (options.look or options.lock):
-            locked = measure(measured, model, options)
+            locked = measure(measured, model, options, watch)
             readable = [
                 file for file in spread(measured, PICTURES) if os.path.isfile(file) and os.access(file, os.R_OK)
             ]
