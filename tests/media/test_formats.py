@@ -293,6 +293,12 @@ def test_subtitles_cross_containers(tmp_path, model):
         assert b"18 metres" in ffmpeg("-i", model.enhance_video(build(name, tmp_path), tmp_path / output), "-f srt -")
 
 
+def test_a_subtitles_lost_styles_are_named(tmp_path, command):
+    ffmpeg("-i", build("notes.mkv", tmp_path), "-c copy -c:s ass", source := tmp_path / "styled.mkv")
+    status, _, (line,) = command("enhance", source, "-o", tmp_path / "out.mp4")
+    assert status == 0 and "the styles of subtitle track 2" in line
+
+
 @pytest.mark.parametrize("name", ["plain.MP4", "turned.mp4", "mirrored.mov", "odd.mkv"])
 def test_compare_shows_the_input_on_the_left(name, tmp_path, model):
     source = build(name, tmp_path)

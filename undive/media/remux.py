@@ -26,6 +26,7 @@ CONVERTED = {
 # ffmpeg copies these without complaint into a track that players cannot decode.
 UNPLAYABLE = {"pcm_bluray", "pcm_dvd"}
 NOT_IN_MP4 = {"vorbis", "wmav1", "wmav2", "wmapro", "nellymoser", "speex", "ass", "ssa", "subrip"}
+STYLED = {"ass", "ssa"}  # subtitles with places and fonts of their own
 KILOBITS_A_CHANNEL = 128
 MARGIN = 1  # seconds
 TRIAL = ("-t", "1", "-frames", "40")
@@ -103,8 +104,13 @@ class Remux:
         ffmpeg(self.source, *arguments, *timescale, *LONGEST_WAIT, "-f", self.form, url(self.output))
 
     def recoded(self) -> list[str]:
-        sounds = ((track, codec) for track, codec in self.tracks if codec != "copy" and track.type == "audio")
-        return [f"the {coding(track)} coding of audio track {track.index} (now {codec})" for track, codec in sounds]
+        lost = []
+        for track, codec in self.tracks:
+            if codec != "copy" and track.type == "audio":
+                lost.append(f"the {coding(track)} coding of audio track {track.index} (now {codec})")
+            elif codec != "copy" and coding(track) in STYLED:
+                lost.append(f"the styles of subtitle track {track.index} (now {codec})")
+        return lost
 
     def copying(self, first_place: int) -> list[str]:
         """The words that copy the tracks from the first input to `first_place` on."""
