@@ -35,18 +35,8 @@ print(model.enhance_video({str(clip)!r}, "out.mp4"), sys.modules["undive"].__fil
 
 def test_the_wheel_works_with_no_network(clone, clip, tmp_path):
     site = tmp_path / "site"
-    python(
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-        "--target",
-        site,
-        clone,
-        env=UNINSTALLED,
-    )
+    install = "-m pip install --no-deps --no-index --no-build-isolation --target".split()
+    python(*install, site, clone, env=UNINSTALLED)
     script = f"""import undive, undive.cli
 assert undive.__file__.startswith({str(site)!r})
 undive.UnDIVE.from_pretrained().save_pretrained("saved")

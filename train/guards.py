@@ -25,9 +25,8 @@ def tone(result: Tensor, reference: Tensor) -> Tensor:
 def truth(result: Tensor, scene: Tensor, weights: Tensor) -> Tensor:
     """Against a simulated scene without its water, where `weights` (B, 1, H, W) say, once the exposure is matched."""
     trust = weights.amax((1, 2, 3))  # a scene in which nothing is near should not be made neutral
-    whiteness = (5 * scene.amin(1, keepdim=True) - 2.75).clamp(0, 1) * (1 - scene.std(1, keepdim=True) / 0.04).clamp(
-        min=0
-    )
+    light, neutral = 5 * scene.amin(1, keepdim=True) - 2.75, 1 - scene.std(1, keepdim=True) / 0.04
+    whiteness = light.clamp(0, 1) * neutral.clamp(min=0)
     weights = weights * (1 + WHITE * whiteness)
     weights = weights / (weights.sum((2, 3), keepdim=True) + 1e-6)
     ours, theirs = ((weights * picture).sum((1, 2, 3), keepdim=True) + 1e-3 for picture in (result, scene))

@@ -35,8 +35,8 @@ def colour(result: Tensor, reference: Tensor) -> Tensor:
 def temporal(enhance: Callable[[Tensor], Tensor], first: Tensor, second: Tensor, flow: Callable[..., Tensor]) -> Tensor:
     """Equations 9 to 11: enhancing and warping should commute, from each frame toward the other.
 
-    `flow(a, b)` lies on a's grid and points into b. The distance is
-    L1, as in the authors' code. `enhance` may return smaller pictures than it is given.
+    `flow(a, b)` lies on a's grid and points into b. The distance is L1, as in the authors' code.
+    `enhance` may return smaller pictures than it is given.
     """
     frames = torch.cat([first, second])
     with torch.no_grad():

@@ -67,9 +67,8 @@ def paintwork(size: int, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.5:
         return np.full((size, size, 3), rng.uniform(0.5, 0.95), "f")
     cells = int(rng.integers(10, 30))
-    colours = rng.uniform(0.1, 0.9, (cells, cells, 1)) + rng.normal(0, 0.2, (cells, cells, 3)) * rng.random(
-        (cells, cells, 1)
-    )
+    greys, tints = rng.uniform(0.1, 0.9, (cells, cells, 1)), rng.normal(0, 0.2, (cells, cells, 3))
+    colours = greys + tints * rng.random((cells, cells, 1))
     patches = Image.fromarray((255 * colours.clip(0.03, 0.95)).astype(np.uint8))
     return np.asarray(patches.resize((size, size), Image.Resampling.NEAREST), "f") / 255
 
@@ -112,7 +111,6 @@ def simulate(photos: list[Still], size: int, rng: np.random.Generator, shallow: 
     seen = (float(exposure) * seen).clip(0, 1) ** (1 / GAMMA)
     seen += rng.uniform(0, 0.5) * (seen * seen * (3 - 2 * seen) - seen)  # the camera's contrast curve
     seen += rng.uniform(0, 0.02) * (rng.random(seen.shape, np.float32) - 0.5)
-    nearness = (optics.transmission / max(optics.transmission[0], CLEAR) / RANGES.astype("f") ** 0.3).take(step)[
-        ..., None
-    ]
+    by_range = optics.transmission / max(optics.transmission[0], CLEAR) / RANGES.astype("f") ** 0.3
+    nearness = by_range.take(step)[..., None]
     return Simulated(*(torch.from_numpy(part.clip(0, 1)).permute(2, 0, 1) for part in (seen, truth, nearness)))

@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ import undive
 import undive.model
 from support import ROOT, difference, ffmpeg, make_clip, read, reef, tensor
 from undive.metrics import flicker
+from undive.pipelines import study
 
 
 def files(folder):
@@ -126,6 +128,24 @@ def test_links_are_followed_once_and_faults_stop_nothing(tmp_path, monkeypatch):
         undive.enhance_folder(card, output)
     assert {path.name for path in caught.value.failures} == {"locked", "loop", "gone"}
     assert files(output) == ["linked/c.png", "real/a.png"]
+
+
+@pytest.mark.parametrize("trouble", ["", "a broken file", "no room"])
+def test_photos_that_are_analysed_together_come_out_as_they_do_alone(trouble, tmp_path, monkeypatch):
+    (card := tmp_path / "card").mkdir()
+    for index in range(12):
+        (tags := Image.Exif())[0x0112] = (1, 6, 3)[index % 3]
+        picture = reef(index / 3, (160 - index, 96)) * (1, 1 - index / 30, 1)
+        Image.fromarray(picture.astype(np.uint8)).save(card / f"{index}.png", exif=tags)
+    if trouble == "a broken file":
+        (card / "1b.png").write_text("junk")
+    if trouble == "no room":
+        monkeypatch.setattr(study, "HELD_BYTES", 50_000)
+    with pytest.raises(undive.BatchError) if trouble == "a broken file" else nullcontext():
+        undive.enhance_folder(card, tmp_path / "out", clarity=0.5)
+    for name in (f"{index}.png" for index in range(12)):
+        alone = undive.enhance_image(card / name, tmp_path / name, clarity=0.5)
+        assert difference(Image.open(tmp_path / "out" / name), Image.open(alone)).max() <= 1
 
 
 def test_the_callers_warning_filters_stay(tmp_path):

@@ -23,13 +23,8 @@ def stretch(analyser, thumbnail):
     gain, count = 0.7 / (high - low).clamp(min=0.3), len(thumbnail)
     grid = (torch.arange(12) >= 9).float().view(12, 1, 1, 1).repeat(count, 2, 1, analyser.networks.config.bins, 1, 1)
     grid[:, 0, 9] = 0.6
-    nearness = (
-        1.5
-        - 10
-        * F.adaptive_avg_pool2d(thumbnail, 16).mean(1, keepdim=True)
-        / high.mean(1).view(-1, 1, 1, 1).clamp(min=1e-3)
-        / 3
-    ).clamp(0, 1)
+    grey, white = F.adaptive_avg_pool2d(thumbnail, 16).mean(1, keepdim=True), high.mean(1).view(-1, 1, 1, 1)
+    nearness = (1.5 - 10 / 3 * grey / white.clamp(min=1e-3)).clamp(0, 1)
     veil, none = (0.15 * gain * low)[:, None].expand(-1, 2, -1), torch.zeros(count)
     return Scene(gain.diag_embed(), veil, grid, nearness, thumbnail.mean((2, 3)), none + 0.5, none)
 

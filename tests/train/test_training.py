@@ -54,45 +54,15 @@ def pairs(tmp_path_factory):
 def test_all_three_stages_leave_the_prior_frozen(pairs, clip, tmp_path, script, capsys):
     one, two, three = (tmp_path / name for name in ("prior", "spatial", "temporal"))
     script(prior, pairs, clip, "-o", one, "--steps", 2, "--samples", 1, *SMALL, "--size", 16, "--align", 0)
+    common = "--pairs", pairs, "--steps", 2, *SMALL
     script(
-        spatial,
-        "--pairs",
-        pairs,
-        "--prior",
-        one / "prior.safetensors",
-        "-o",
-        two,
-        "--steps",
-        2,
-        *SMALL,
-        "--air",
-        pairs / "reference",
-        "--batch",
-        8,
+        spatial, *common, "--prior", one / "prior.safetensors", "--air", pairs / "reference", "--batch", 8, "-o", two
     )
-    script(
-        temporal,
-        "--pairs",
-        pairs,
-        "--clips",
-        clip,
-        "--flow",
-        "dis",
-        "--weights",
-        two,
-        "-o",
-        three,
-        "--steps",
-        2,
-        *SMALL,
-    )
-    trained, (first, second) = (
-        load_file(one / "prior.safetensors"),
-        (UnDIVE.from_pretrained(f, device="cpu") for f in (two, three)),
-    )
-    assert all(
-        value.equal(trained[f"encoder.{key}"].half().float()) for key, value in second.prior.state_dict().items()
-    )
+    script(temporal, *common, "--clips", clip, "--flow", "dis", "--weights", two, "-o", three)
+    trained = load_file(one / "prior.safetensors")
+    first, second = (UnDIVE.from_pretrained(folder, device="cpu") for folder in (two, three))
+    for key, value in second.prior.state_dict().items():
+        assert value.equal(trained[f"encoder.{key}"].half().float())
     assert not first.grid.out.weight.equal(second.grid.out.weight)
     assert (one / "samples.png").exists() and (three / "sheet.png").exists()
     assert float(list(csv.DictReader((three / "log.csv").open()))[-1]["temporal"]) > 0

@@ -16,6 +16,7 @@ from . import backscatter
 from .correction import EPSILON, Correction
 
 NEAR, FAR = 0, 1
+MATRIX, RED_LIMIT = slice(9), -1  # where they are among a scene's `numbers`
 
 
 class Scene(NamedTuple):
@@ -68,6 +69,12 @@ class Scene(NamedTuple):
         return Correction(self.matrix, backscatter.clamp(min=0), grid, torch.ones_like(self.haze), self.red_limit)
 
 
+def found(matrix: Tensor, veils: Tensor, grids: Tensor, nearness: Tensor, water: Tensor) -> Scene:
+    """As the networks give it. The haze and the limit on red are measured later."""
+    none = torch.zeros_like(water[:, 0])
+    return Scene(matrix, veils, grids, nearness, water, haze=none, red_limit=none)
+
+
 def colour_nearness(picture: Tensor) -> Tensor:
     """From the loss of red alone."""
     return 1 - area_means(backscatter.colour_depth(area_means(picture, backscatter.SIZE)), CELLS)
@@ -77,9 +84,7 @@ def without_ranges(picture: Tensor, matrix: Tensor, veil: Tensor, grid: Tensor) 
     """For a model that has no nearness: near and far are corrected alike, and told apart by the loss of red."""
     nearness = colour_nearness(picture)
     veils, grids = torch.stack([veil, veil], 1), torch.stack([grid, grid], 1)
-    return Scene(
-        matrix, veils, grids, nearness, Colours.measure(picture, nearness).far, *torch.zeros_like(veil[:, :2]).unbind(1)
-    )
+    return found(matrix, veils, grids, nearness, Colours.measure(picture, nearness).far)
 
 
 def as_the_authors(networks: Networks, picture: Tensor) -> Scene:
@@ -106,11 +111,9 @@ def with_head(networks: Networks, head: Head, picture: Tensor) -> Scene:
     grid, whole = networks.grid(merged, context + networks.ranges.context(colours, merged, nearness))
     matrix, veil, veil_step, grid_step = networks.ranges(whole, colours, *head(levels, whole))
     grid_step = grid_step[..., None, None]
-    veils, grids = (
-        torch.stack([veil + veil_step, veil - veil_step], 1),
-        torch.stack([grid + grid_step, grid - grid_step], 1),
-    )
-    return Scene(matrix, veils, grids, nearness, colours.far, *torch.zeros_like(veil[:, :2]).unbind(1))
+    veils = torch.stack([veil + veil_step, veil - veil_step], 1)
+    grids = torch.stack([grid + grid_step, grid - grid_step], 1)
+    return found(matrix, veils, grids, nearness, colours.far)
 
 
 def unobscured(networks: Networks, picture: Tensor) -> Tensor:

@@ -34,8 +34,7 @@ def write_preview(
         for tile, strength in zip(rows[-1], strengths, strict=True):
             label = f"strength {strength:g}" if strength else f"{when}input"
             ImageDraw.Draw(tile).text((8, 6), label, "white", font_size=16, stroke_width=2, stroke_fill="black")
+    sheet = np.vstack([np.hstack([np.asarray(tile) for tile in row]) for row in rows])
     with staging(target, options.overwrite, path, dated=True) as part:
-        write_photo(
-            part, Photo(np.vstack([np.hstack([np.asarray(tile) for tile in row]) for row in rows])), str(record)
-        )
+        write_photo(part, Photo(sheet), str(record))
     return target

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..analysis.analyser import Analyser
 from ..analysis.correction import Correction, restore
-from ..analysis.scene import Scene
+from ..analysis.scene import MATRIX, RED_LIMIT, Scene
 from ..nets.grid import CELLS
 from .carry import Landmarks
 from .shots import DIM, WOBBLE, Camera, explained, follow, median
@@ -107,9 +107,9 @@ def steady_scene(keyframes: list[Keyframe], camera: Camera) -> tuple[Scene, floa
     drift = camera.exposure - np.array([key.camera.exposure for key in keyframes])
     undo = np.exp(-explained(drift))
     numbers = np.stack([key.numbers for key in keyframes])
-    numbers[:, :9] *= np.tile(undo, 3)  # the matrix
+    numbers[:, MATRIX] *= np.tile(undo, 3)
     mean = weights.astype(np.float32) @ numbers
-    mean[-1] = (numbers[:, -1] * np.minimum(URGENCY * weights, 1)).max()  # the limit on red
+    mean[RED_LIMIT] = (numbers[:, RED_LIMIT] * np.minimum(URGENCY * weights, 1)).max()
     scene = keyframes[0].scene.filled(mean)
 
     shares = np.maximum(weights - FAINT * weights.max(), 0)

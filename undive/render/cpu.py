@@ -53,9 +53,8 @@ def new_rows(planes: Planes, cells: np.ndarray) -> kernel.Rows:
     pixels, width = planes.chroma[0] * planes.chroma[1], planes.patches
     stored, result = padded_rows(2, pixels + 2, width=width)
     light, rgb, direct = padded_rows(3, pixels, 3, width=width)
-    return kernel.Rows(
-        stored, light, rgb, direct, padded_rows(width=width), cells, padded_rows(4, 3, width=width), result
-    )
+    level, sliced = padded_rows(width=width), padded_rows(4, 3, width=width)
+    return kernel.Rows(stored, light, rgb, direct, level, cells, sliced, result)
 
 
 def recipe_of(correction: Correction, networks: Networks, source: Planes) -> kernel.Recipe:

@@ -81,9 +81,8 @@ def render_rows(source: Planes, target: Planes, correction: Correction, networks
 
     def per_patch(pixels: Tensor) -> Tensor:
         """Means. At the right and the bottom, the last pixel fills any patch that is not whole."""
-        whole = F.pad(
-            pixels[:, :, patch_row.argsort(stable=True)], (0, -source.width % across, 0, -len(y) % down), "replicate"
-        )
+        in_order, missing = pixels[:, :, patch_row.argsort(stable=True)], (0, -source.width % across, 0, -len(y) % down)
+        whole = F.pad(in_order, missing, "replicate")
         return F.avg_pool2d(whole, (down, across))
 
     def shared(pixels: Tensor) -> Tensor:

@@ -87,10 +87,8 @@ def write_lut(
     files, samples = originals(path), []
     if path.is_dir():
         path, chosen = path.resolve(), replace(chosen, lock=True)
-    target, analyser = (
-        resolve(path, output, f"{path.stem}.cube"),
-        analyser_for(choose_model(model, chosen), chosen, files),
-    )
+    target = resolve(path, output, f"{path.stem}.cube")
+    analyser = analyser_for(choose_model(model, chosen), chosen, files)
     for moment in sample(files, MOMENTS, chosen):
         planes, before = moment.planes, signal(moment.planes)
         enhance_planes(planes, planes, analyser)

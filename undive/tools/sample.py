@@ -12,10 +12,8 @@ from ..options import Compression, PathLike
 
 WIDTH, HEIGHT, RATE, SECONDS = 640, 360, 30, 4
 HORIZON, OPEN_WATER = 0.36 * HEIGHT, 25.0  # the row where the sea floor would end, and metres
-ATTENUATION, SCATTERING = (
-    np.array([0.20, 0.075, 0.085], np.float32),
-    np.array([0.16, 0.14, 0.13], np.float32),
-)  # per metre
+ATTENUATION = np.array([0.20, 0.075, 0.085], np.float32)  # per metre
+SCATTERING = np.array([0.16, 0.14, 0.13], np.float32)
 VEIL, DAYLIGHT = np.array([0.05, 0.42, 0.58], np.float32), np.array([0.55, 0.9, 0.9], np.float32)
 CORALS = [(235, 110, 70), (240, 190, 80), (215, 95, 135), (165, 180, 90), (225, 205, 170), (190, 70, 55)]
 FISH = [(255, 205, 40), (250, 120, 35), (240, 240, 235)]

@@ -56,10 +56,8 @@ def copy_directory(file: Any, data: bytes, source: int, start: int, stale: Colle
     entries, values = [], b""
     values_start = start + len(pack_directory([bytes(exif.ENTRY)] * len(kept), order))
     for tag, kind, count, field in kept:
-        size, (offset,) = (
-            count * struct.calcsize(order + TIFF.DATA_FORMATS[kind]),
-            struct.unpack(form.offsetformat, field),
-        )
+        size = count * struct.calcsize(order + TIFF.DATA_FORMATS[kind])
+        (offset,) = struct.unpack(form.offsetformat, field)
         value, place = field[:size] if size <= len(field) else data[offset : offset + size], values_start + len(values)
         if tag in POINTERS:
             inner = int.from_bytes(value, "little" if order == "<" else "big")
