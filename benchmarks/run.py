@@ -1,6 +1,6 @@
 """Print the table in docs/benchmarks.md. Each ratio is against a baseline timed in the same run. Run it when idle.
 
-    python benchmarks/run.py CLIP [--avx2] [--only start video controls uhd photos frames]
+    python benchmarks/run.py CLIP [--avx2] [--only start video live controls uhd photos frames]
 
 CLIP is real 1080p footage; every other input is made from it.
 """
@@ -16,7 +16,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import IO, Any
 
 from imageio_ffmpeg import get_ffmpeg_exe
 
@@ -38,10 +38,12 @@ def row(work: str, ours: str, baseline: str = "", ratio: float = 0) -> None:
     print(f"| {work} | {ours} | {baseline} | {f'{ratio:.2f}x' if ratio else ''} |", flush=True)
 
 
-def command(*words: Any, **environment: str) -> tuple[float, float]:
+def command(*words: Any, stdin: IO[bytes] | None = None, **environment: str) -> tuple[float, float]:
     """Seconds, and the peak resident memory in GiB."""
     began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, env=os.environ | environment)
+    process = subprocess.Popen(
+        list(map(str, words)), stdin=stdin, stdout=subprocess.DEVNULL, env=os.environ | environment
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {words}")
@@ -72,6 +74,15 @@ def transcode(name: str, clip: Path, folder: Path, seconds: float, codec: list[s
 def video(clip: Path, folder: Path) -> None:
     transcode("1080p", clip, folder, 45, H264, "")
     transcode("480p", clip, folder, 45, H264, "scale=854:480")
+
+
+def live(clip: Path, folder: Path) -> None:
+    source, output = folder / "live.nut", folder / "sent.nut"
+    command(*FFMPEG, "-stream_loop", -1, "-i", clip, "-t", 30, "-an", "-c", "copy", source)
+    plain, _ = command(*FFMPEG, "-i", source, *H264, "-tune", "zerolatency", output)
+    with source.open("rb") as pipe:
+        ours, _ = command(*UNDIVE, "enhance", "-", "-o", "-", stdin=pipe)
+    row("30 s of 1080p as a live stream, whole command", f"{ours:.1f} s", f"ffmpeg: {plain:.1f} s", ours / plain)
 
 
 def controls(clip: Path, folder: Path) -> None:
@@ -134,7 +145,7 @@ def frames(clip: Path, _: Path) -> None:
         taken = median(timings(partial(render_planes, planes, target, correction, model, threads), 100))
         row(f"Rendering a 1080p frame, YUV to YUV, on {model.device}, {threads} thread(s)", f"{taken:.1f} ms")
 
-    with single_threaded_torch():
+    with single_threaded_torch(), torch.inference_mode():
         taken = median(timings(partial(Analyser(model, Look()).analyse, thumbnail(planes, 128).to(model.device))))
     row("A keyframe's analysis, 1 thread", f"{taken:.1f} ms")
 
@@ -152,7 +163,7 @@ def frames(clip: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, video, controls, uhd, photos, frames)}
+    parts = {part.__name__: part for part in (start, video, live, controls, uhd, photos, frames)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import av
@@ -108,7 +109,10 @@ def test_the_delay(form, sound, codec, most, tmp_path):
             return True
 
         def readinto(self, buffer):
-            delays.append(20 - len(pieces) - frames_in(output))
+            deadline = time.monotonic() + 30  # the encoder has a thread of its own, so let it catch up
+            while (delay := 20 - len(pieces) - frames_in(output)) > most and time.monotonic() < deadline:
+                time.sleep(0.005)
+            delays.append(delay)
             piece = pieces.pop(0) if pieces else b""
             buffer[: len(piece)] = piece
             return len(piece)
