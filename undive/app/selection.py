@@ -18,7 +18,7 @@ from ..options import Look, Options, Piece
 from ..pipelines.lock import measure
 from ..pipelines.moments import Moment, moments
 from ..render.thumbnail import fitted
-from ..tools.sample import labelled, underwater
+from ..tools.sample import underwater
 
 SHOWN = 1024  # pixels on the longer side
 QUALITY = 92  # of the JPEGs that are shown
@@ -45,7 +45,7 @@ def last_time(path: Path) -> float:
 def read_moment(path: Path | None, time: float) -> Moment:
     """Already at the size that is shown, so that a control never waits for the file. With no file, the sample."""
     if path is None:
-        whole = Moment(Planes.rgb(labelled(underwater(0)).copy()))
+        whole = Moment(Planes.rgb(underwater(0)))
     elif is_photo(path):
         whole = next(moments(path, 1, Piece()))
     else:
