@@ -4,6 +4,7 @@ import inspect
 import zlib
 
 import av
+import numba
 import numpy as np
 import pytest
 import torch
@@ -122,6 +123,11 @@ def test_the_kernels_file_changes_with_what_it_is_built_from():
     numbers = [np.ravel(value).tolist() for name, value in constants.items() if name != "LANES"]
     checksum = zlib.crc32((inspect.getsource(lanes) + str(numbers)).encode())
     assert f"{checksum:08x}" in kernel.__doc__
+
+
+def test_the_callers_own_numba_code_is_not_disturbed():
+    theirs = numba.njit(lambda values: max(1, 2, 3) + min(values) * min(4, 5.0) + (values / 2).sum())
+    assert theirs(np.array([1.0, 3.0])) == 9
 
 
 def test_fields_do_not_share_chroma(wild):

@@ -25,7 +25,7 @@ class Config:
     prior_size: int = 48
     prior_widths: Sequence[int] = NARROW_WIDTHS
     bins: int = 4  # of the grid
-    guide_units: int = 4  # a multiple of four
+    guide_units: int = 4
     head: bool = True  # a colour matrix, from the picture's levels
     mask: bool = True  # overlays are left out of the analysis
     nearness: bool = True  # the correction varies with nearness alone, not with the grid network's local features

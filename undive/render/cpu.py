@@ -87,7 +87,6 @@ def with_kernel(source: Planes, target: Planes, correction: Correction, networks
     layout = kernel.Layout(source.width, source.height, *source.chroma, source.interlaced)
     inputs, rows = tuple(map(read_only, source.arrays)), len(source.arrays[1])
     bands = max(min(threads, source.width * source.height // BAND_PIXELS), 1)
-
     render = kernel.render_packed if source.packed else kernel.render_planar
 
     def run(band: int) -> None:

@@ -3,7 +3,7 @@
 The pixels that share a chroma sample are a patch: four in most video, and one in RGB. The kernel works on a row of
 patches at a time, dealt out into float32 rows that each hold one pixel of every patch, and along those on `LANES` at
 once. All jitted code is in this file, since numba's cache notices changes only to the file that a function is in.
-For that reason too, a test keeps this checksum of `lanes` and of the imported constants up to date: 9d9d7d69.
+For that reason too, a test keeps this checksum of `lanes` and of the imported constants up to date: e89684a6.
 """
 
 from collections.abc import Callable

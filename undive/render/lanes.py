@@ -9,12 +9,13 @@ Nothing here is compiled until the kernel uses it. A change here needs a new che
 import operator
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()  # type: ignore[attr-defined]
+# What numba compiles for, and files its cache under.
+FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
 # Two SIMD registers' worth: with fewer the processor waits on each result, and with more it runs out of registers.
 LANES = 32 if "+avx512f" in FEATURES else 16
 Lanes: TypeAlias = Any  # for annotations; the types that numba knows are `lanes` and `colour`

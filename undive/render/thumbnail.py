@@ -23,11 +23,11 @@ def thumbnail(planes: Planes, height: int, width: int | None = None) -> Tensor:
 
     width = width or height
     rows = padded_rows(3, width=height * width)
-    for c in range(1 if planes.packed else 3):
-        plane, channels = read_only(planes.arrays[c]), 3 if planes.packed else 1
-        length = planes.patches if c else planes.width
-        sums = np.empty(channels * length, np.float32)
-        kernel.shrink(plane, spans(len(plane), height), spans(length, width), sums, rows[c : c + channels])
+    channels = 3 if planes.packed else 1  # in each plane
+    for first in range(0, 3, channels):
+        plane, length = read_only(planes.arrays[first]), planes.patches if first else planes.width
+        sums, means = np.empty(channels * length, np.float32), rows[first : first + channels]
+        kernel.shrink(plane, spans(len(plane), height), spans(length, width), sums, means)
     kernel.to_sdr(planes.encoding, rows, rows[None], rows[None])
     return torch.from_numpy(rows[:, : height * width].clip(0, 1)).view(1, 3, height, width)
 
