@@ -86,6 +86,12 @@ def cached(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @inlined
+def runs(rows: ndarray) -> range:
+    """Where each run of `LANES` begins, short of the spare one that padded rows end with."""
+    return range(0, rows.shape[-1] - LANES, LANES)
+
+
+@inlined
 def unit(x: Any) -> Any:
     return min(max(x, 0), 1)
 
@@ -145,7 +151,7 @@ def to_sdr(encoding: Encoding, stored: ndarray, light: ndarray, rgb: ndarray) ->
     """In HDR, reference white becomes 1 and a highlight is dimmed to that. The whole of it is remembered in `light`."""
     curves = encoding.curves
     for pixel in range(len(rgb)):
-        for x in range(0, stored.shape[1], LANES):
+        for x in runs(stored):
             signal = signal_of(encoding, stored, pixel, x)
             if len(curves):
                 whole = curve(curves[0], signal, ONE)
@@ -162,7 +168,7 @@ def to_hdr(encoding: Encoding, rows: Rows) -> None:
     """Add the result's change from the input to the whole light, and leave the signal of that."""
     curves = encoding.curves
     for pixel in range(len(rows.rgb)):
-        for x in range(0, len(rows.level), LANES):
+        for x in runs(rows.level):
             result, whole = read(rows.direct[pixel], x), read(rows.light[pixel], x)
             narrow, raised = product(encoding.gamut[0], whole), unit(result * (1 / IN_GAMUT))
             change = curve(curves[3], result, REACH) - curve(curves[3], read(rows.rgb[pixel], x), REACH)
@@ -176,7 +182,7 @@ def to_hdr(encoding: Encoding, rows: Rows) -> None:
 @inner
 def to_stored(encoding: Encoding, rows: Rows) -> None:
     outward, pixels = encoding.matrices[1], len(rows.rgb)
-    for x in range(0, len(rows.level), LANES):
+    for x in runs(rows.level):
         total = join(0, 0, 0)
         for pixel in range(pixels):
             result = read(rows.direct[pixel], x)
@@ -239,7 +245,7 @@ def direct_signal(recipe: Recipe, rows: Rows, y: float) -> None:
     above, below, fy = around(recipe.backscatter, y)
     gain_above, gain_below, gain_fy = around(recipe.contrast, y)
     pixels = len(rows.rgb)
-    for x in range(0, len(rows.level), LANES):
+    for x in runs(rows.level):
         backscatter, total = mix(read(above, x), read(below, x), fy), join(0, 0, 0)
         for pixel in range(pixels):
             seen = unit(read(rows.rgb[pixel], x))
@@ -283,7 +289,7 @@ def slice_grid(recipe: Recipe, rows: Rows, y: float) -> None:
 def divide(recipe: Recipe, rows: Rows, y: float) -> None:
     """Equation 4, and all that follows it."""
     graded, (above, below, fy), sliced = len(recipe.drain) > 0, around(recipe.drain, y), rows.sliced
-    for x in range(0, len(rows.level), LANES):
+    for x in runs(rows.level):
         for pixel in range(len(rows.rgb)):
             direct, rgb = read(rows.direct[pixel], x), rows.rgb[pixel]
             light = dot((read(sliced[0], x), read(sliced[1], x), read(sliced[2], x)), direct, read(sliced[3], x))
