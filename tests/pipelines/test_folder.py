@@ -174,6 +174,21 @@ def test_only_the_workers_need_the_device(card, tmp_path, monkeypatch):
     assert len(outputs) == 2 and asked == {"cuda:99"}
 
 
+def test_an_executor_sees_a_files_fault_as_its_tasks(tmp_path):
+    """A cluster retries and reports only the tasks that raise."""
+    tasks = []
+
+    class Watching(ThreadPoolExecutor):
+        def submit(self, *task, **keywords):
+            tasks.append(super().submit(*task, **keywords))
+            return tasks[-1]
+
+    (tmp_path / "a.jpg").write_text("junk")
+    with Watching(1) as executor, pytest.raises(undive.BatchError):
+        undive.enhance_folder(tmp_path, tmp_path / "out", executor=executor)
+    assert [type(task.exception()) for task in tasks] == [undive.MediaError]
+
+
 def test_any_executor_shares_one_model_load(card, tmp_path, model, monkeypatch):
     model.save_pretrained(tmp_path / "model")
     loads, load = [], undive.UnDIVE.from_pretrained

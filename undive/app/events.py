@@ -27,6 +27,11 @@ def tab(request: gr.Request) -> str:
     return str(request.session_hash)
 
 
+def unchanged(message: str) -> tuple[Any, ...]:
+    """What `Events.select` returns when the earlier files stay."""
+    return None, message, gr.skip(), gr.skip(), gr.skip()
+
+
 class Events:
     """Each returns values for its outputs, in the order in which `page.build` lists them."""
 
@@ -47,13 +52,13 @@ class Events:
             file.unlink(missing_ok=True)
         message = markup.note(f"Left out: {by_extension(refused)}." if refused else "")
         if uploads and refused == uploads:
-            return None, message, gr.skip(), gr.skip(), gr.skip()
+            return unchanged(message)
         try:
             selection = self.site.select(tab(request), [file for file in uploads if file not in refused])
         except OSError as error:
-            return None, markup.note(f"The files did not arrive: {error.strerror}."), gr.skip(), gr.skip(), gr.skip()
+            return unchanged(markup.note(f"The files did not arrive: {error.strerror}."))
         except ValueError as error:
-            return None, markup.note(str(error)), gr.skip(), gr.skip(), gr.skip()
+            return unchanged(markup.note(str(error)))
         choices = [(file.name, key) for key, file in selection.keys.items()]
         label = f"Enhance {len(choices)} files" if len(choices) > 1 else "Enhance"
         chosen = gr.update(choices=choices, value=next(iter(selection.keys), None))

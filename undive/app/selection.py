@@ -10,7 +10,7 @@ from PIL import Image
 
 from ..analysis.analyser import Analyser
 from ..analysis.scene import Scene
-from ..media.files import is_photo, natural
+from ..media.files import free_names, is_photo, natural
 from ..media.planes import Planes
 from ..media.source import Source
 from ..model import UnDIVE
@@ -26,11 +26,7 @@ QUALITY = 92  # of the JPEGs that are shown
 
 def free_name(path: Path) -> Path:
     """`path`, or the same with a number if that is taken."""
-    free, number = path, 1
-    while free.exists():
-        number += 1
-        free = path.with_stem(f"{path.stem}_{number}")
-    return free
+    return next(free_names(path)) if path.exists() else path
 
 
 @lru_cache  # an upload never changes

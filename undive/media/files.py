@@ -4,6 +4,8 @@ import errno
 import os
 import re
 from collections import deque
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 from ..errors import MediaError
@@ -89,6 +91,14 @@ def require_file(path: Path) -> None:
 def refuse_raw(path: Path) -> None:
     if path.suffix.lower() in RAW_PHOTOS:
         raise MediaError(f"cannot read {path}: {RAW_ADVICE}")
+
+
+def free_names(path: Path) -> Iterator[Path]:
+    """`a_2.jpg`, `a_3.jpg` and so on for `a.jpg`, less those that are taken."""
+    for number in count(2):
+        name = path.with_stem(f"{path.stem}_{number}")
+        if not os.path.lexists(name):
+            yield name
 
 
 def natural(path: Path) -> list[str | int]:

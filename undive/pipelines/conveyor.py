@@ -18,6 +18,7 @@ from .threads import ahead, mapped, single_threaded_torch
 LEAD = 0.6  # seconds of frames held back, so that a correction can arrive with its scene
 HELD_BYTES = 100e6  # and the most memory that they may take
 LONGEST_BURST = 32  # frames whose keyframes are analysed at once, which is faster
+HELD_TO_QUEUED = 6  # for so many that may be held, one more queues, to keep the encoder busy during a burst
 T = TypeVar("T")
 
 
@@ -81,8 +82,8 @@ def process(
     with single_threaded_torch() as threads, closing(ahead(frames, 1)) as read:
         if (first := next(read, None)) is None:
             return
-        # Enough frames queue behind the analysis to keep the encoder busy while it works on the next burst.
-        queued, workers = min(math.ceil(room_for(first.planes) / 6), LONGEST_BURST), min(math.ceil(threads / 2), 4)
+        queued = min(math.ceil(room_for(first.planes) / HELD_TO_QUEUED), LONGEST_BURST)
+        workers = min(math.ceil(threads / 2), 4)
         burst = queued if analyser.networks.device.type == "cpu" else LONGEST_BURST
         with closing(ahead(steadied(first, read, rate, analyser, history or History(), burst), queued)) as corrected:
             adjusted = ((item, adjust(item, correction)) for item, correction in corrected)  # in order, unlike finish

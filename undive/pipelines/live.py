@@ -37,7 +37,7 @@ def write_stream(pipe: BufferedReader, descriptor: int, options: Options) -> Non
 
         first, sending = like_result(feed.first, turn, options.compare), deque[Future[None]]()
         with broadcast(descriptor, feed, first, options) as send, worker_pool(1) as sender:
-            for item in feed:
+            for item in feed:  # not `mapped`, which would drop the queued frames if the feed broke off
                 sending.append(sender.submit(send, enhanced(item)))
                 while sending and (len(sending) > QUEUED or sending[0].done()):
                     sending.popleft().result()

@@ -5,12 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import MediaError
-from ..media.files import is_photo, is_video, natural
+from ..media.files import free_names, is_photo, is_video, natural
 from ..options import Options
 from .history import predecessors
 from .inventory import Wanted
@@ -66,10 +65,7 @@ def choose_names(wanted: list[Wanted], ledger: Ledger) -> dict[Path, Path]:
             yield file.target
 
     def free_name(file: Wanted) -> Iterator[Path]:
-        for number in count(2):
-            name = file.target.with_stem(f"{file.target.stem}_{number}")
-            if not os.path.lexists(name):
-                yield name
+        return free_names(file.target)
 
     taken = {identity(file.source) for file in wanted} | {os.path.realpath(file.source).casefold() for file in wanted}
     # Files that keep their extension choose first, so that a.mov is a.mov's result and not a.avi's.

@@ -2,13 +2,14 @@
 
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import torch
 from tqdm import tqdm
@@ -30,6 +31,7 @@ PHOTOS_AT_ONCE = 8  # threads at most, which bounds memory
 BATCH, SMALL_BYTES = 8, 1e6  # files up to this size are analysed so many at a time
 SLOW_TO_WRITE = ("HEIF", "AVIF", "WEBP")  # a batch of these would gain little, and keep Ctrl-C waiting
 Faults = list[Exception | None]
+Settle = Callable[[Job, Exception | None], None]
 
 
 @lru_cache(1)
@@ -121,29 +123,47 @@ def batches(photos: list[Job], workers: int, options: Options) -> list[list[Job]
     return alone + [small[start : start + size] for start in range(0, len(small), size)]
 
 
+@contextmanager
+def cancelling(futures: Iterable[Future[Any]]) -> Iterator[None]:
+    """However the block ends, no task that is still waiting will start."""
+    try:
+        yield
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def work_there(jobs: list[Job], run: Run, executor: Executor, settle: Settle) -> None:
+    with cancelling(futures := dict[Future[None], Job]()):
+        for job in jobs:
+            futures[executor.submit(run.work, job, quiet=True)] = job
+        for future in as_completed(futures):
+            settle(futures[future], fault_of(future.result))
+
+
+def work_here(jobs: list[Job], run: Run, settle: Settle) -> None:
+    photos, clips = list[Job](), list[Job]()
+    for job in jobs:
+        (clips if job.is_sequence or not is_photo(job.sources[0]) else photos).append(job)
+    workers = min(torch.get_num_threads(), PHOTOS_AT_ONCE)
+    with worker_pool(workers) as pool, cancelling(futures := dict[Future[Faults], list[Job]]()):
+        for batch in batches(photos, workers, run.options):
+            futures[pool.submit(run.work_together, batch)] = batch
+        for future in as_completed(futures):
+            for job, fault in zip(futures[future], future.result(), strict=True):
+                settle(job, fault)
+    for job in clips:  # one fills every core by itself, and on this thread it stops at once on Ctrl-C
+        settle(job, fault_of(partial(run.work, job, run.options.quiet)))
+
+
 def do_jobs(jobs: list[Job], run: Run, executor: Executor | None, summary: Summary) -> None:
     def settle(job: Job, fault: Exception | None) -> None:
         if fault:
             summary.fail(job.sources, fault)
         progress.update()
 
-    photos, clips = list[Job](), list[Job]()
-    for job in jobs:
-        (clips if job.is_sequence or not is_photo(job.sources[0]) else photos).append(job)
-    workers = min(torch.get_num_threads(), PHOTOS_AT_ONCE)
     with tqdm(total=len(jobs), unit=" files", disable=run.options.quiet or None) as progress:
-        with worker_pool(workers) as pool:
-            futures = dict[Future[Faults], list[Job]]()
-            try:
-                for batch in [[job] for job in jobs] if executor else batches(photos, workers, run.options):
-                    futures[(executor or pool).submit(run.work_together, batch)] = batch
-                for future in as_completed(futures):
-                    batch, lost = futures[future], fault_of(future.result)  # a cluster may lose a task
-                    for job, fault in zip(batch, [lost] * len(batch) if lost else future.result(), strict=True):
-                        settle(job, fault)
-            finally:
-                for future in futures:
-                    future.cancel()
-        # A clip fills every core by itself, and on this thread it stops at once on Ctrl-C.
-        for job in [] if executor else clips:
-            settle(job, fault_of(partial(run.work, job, run.options.quiet)))
+        if executor:
+            work_there(jobs, run, executor, settle)
+        else:
+            work_here(jobs, run, settle)
